@@ -1,0 +1,108 @@
+//! Reading a node's state from its kernel. A probe that fails is an error, never an empty answer.
+
+use std::{
+    io::ErrorKind,
+    net::{Ipv4Addr, SocketAddr, UdpSocket},
+    os::{fd::OwnedFd, unix::fs::{FileTypeExt, MetadataExt}},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use procfs::process::{MountInfo, Process};
+use rustix::fs::{major, minor};
+use tokio::io::{Interest, unix::AsyncFd};
+use volquake_history::{Mount, Survey};
+
+use crate::{FsCheck, Wire, server::answer};
+
+/// Path parts that mark a mount as a CSI volume's, or as a subPath.
+const VOLUME_PATHS: [&str; 3] = ["/kubernetes.io~csi/", "/kubernetes.io/csi/", "/volume-subpaths/"];
+
+pub(crate) fn watch_fd(fd: OwnedFd, interest: Interest) -> std::io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
+}
+
+fn mount_table() -> Result<Vec<MountInfo>> {
+    Ok(Process::myself()?.mountinfo()?.0)
+}
+
+fn is_whole_device(mount: &MountInfo) -> bool {
+    mount.root == "/" && !mount.majmin.starts_with("0:")
+}
+
+fn volume_mounts() -> Result<Vec<Mount>> {
+    let mounts = mount_table()?.into_iter().map(|mount| Mount {
+        path: mount.mount_point.to_string_lossy().into_owned(),
+        source: mount.mount_source.unwrap_or_default(),
+        fs: mount.fs_type,
+    });
+    Ok(mounts.filter(|mount| VOLUME_PATHS.iter().any(|part| mount.path.contains(part))).collect())
+}
+
+pub(crate) async fn watch_mounts(wire: &mut Wire) -> Result<()> {
+    // The kernel raises a priority event on this file whenever the table changes.
+    let changes = watch_fd(std::fs::File::open("/proc/self/mountinfo")?.into(), Interest::PRIORITY)?;
+    let mut last = volume_mounts()?;
+    answer(wire, Ok(&last)).await?;
+    loop {
+        tokio::select! {
+            ready = changes.ready(Interest::PRIORITY) => ready?.clear_ready(),
+            () = wire.interrupted() => return Ok(()),
+        }
+        let now = volume_mounts()?;
+        if now != last {
+            wire.send(&now).await?;
+            last = now;
+        }
+    }
+}
+
+pub(crate) fn survey(kubelet_root: &Path) -> Result<Survey> {
+    let mut survey = Survey::default();
+    for entry in fs_err::read_dir(kubelet_root.join("pods"))? {
+        survey.pod_dirs.push(entry?.file_name().to_string_lossy().into_owned());
+    }
+    for entry in fs_err::read_dir("/dev")? {
+        let entry = entry?;
+        if entry.file_type()?.is_block_device() {
+            let device = entry.metadata()?.rdev();
+            let size = std::fs::read_to_string(format!("/sys/dev/block/{}:{}/size", major(device), minor(device)));
+            if size.is_ok_and(|size| size.trim() != "0") {
+                survey.devices.push(entry.path().to_string_lossy().into_owned());
+            }
+        }
+    }
+    survey.pod_dirs.sort();
+    survey.devices.sort();
+    Ok(survey)
+}
+
+/// A datagram that the firewall drops fails at once, where a connection would only hang.
+pub(crate) fn can_send(address: SocketAddr) -> Result<bool> {
+    match UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?.send_to(&[], address) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+        sent => Ok(sent.map(|_| true)?),
+    }
+}
+
+/// `e2fsck -n` changes nothing, and shares the device's cache with the mount, so it sees an idle filesystem as it is.
+pub(crate) async fn check_filesystem(path: &Path) -> Result<FsCheck> {
+    const ERRORS_LEFT: i32 = 4;
+    let table = mount_table()?;
+    let mount = table.iter().rfind(|mount| mount.mount_point == path).context("nothing is mounted there")?;
+    let Some(device) = mount.mount_source.as_ref().filter(|_| mount.fs_type.starts_with("ext") && is_whole_device(mount)) else {
+        return Ok(FsCheck::Unsupported);
+    };
+    let output = match tokio::process::Command::new("e2fsck").args(["-fn", device]).output().await {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(FsCheck::Unsupported),
+        output => output?,
+    };
+    let text = String::from_utf8_lossy(&output.stdout);
+    let problems = text.lines().filter(|line| !line.is_empty() && !line.starts_with("Pass ") && !line.starts_with("Warning"));
+    Ok(match output.status.code() {
+        Some(0) => FsCheck::Clean,
+        Some(code) if code & ERRORS_LEFT != 0 => FsCheck::Errors(problems.take(4).collect::<Vec<_>>().join(" ")),
+        _ => FsCheck::Unsupported,
+    })
+}

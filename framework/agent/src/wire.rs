@@ -1,0 +1,48 @@
+//! JSON lines over any byte stream.
+
+use anyhow::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
+
+pub struct Wire {
+    stream: BufReader<Box<dyn Stream>>,
+    line: Vec<u8>,
+}
+
+impl Wire {
+    pub fn new(stream: impl Stream + 'static) -> Self {
+        Wire { stream: BufReader::new(Box::new(stream)), line: Vec::new() }
+    }
+
+    pub async fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        let mut line = serde_json::to_vec(message)?;
+        line.push(b'\n');
+        self.stream.write_all(&line).await?;
+        Ok(self.stream.flush().await?)
+    }
+
+    /// Safe to cancel: a line that has partly arrived is kept for the next call.
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.stream.read_until(b'\n', &mut self.line).await?;
+        let line = std::mem::take(&mut self.line);
+        Ok(serde_json::from_slice(line.strip_suffix(b"\n").context("the connection closed")?)?)
+    }
+
+    /// Waits until the other side hangs up or sends something.
+    pub async fn interrupted(&mut self) {
+        let _ = self.stream.fill_buf().await;
+    }
+
+    pub(crate) async fn splice(&mut self, other: &mut impl Stream) -> Result<()> {
+        let (mut from_here, mut to_here) = tokio::io::split(&mut self.stream);
+        let (mut from_there, mut to_there) = tokio::io::split(other);
+        tokio::select! {
+            copied = tokio::io::copy(&mut from_here, &mut to_there) => copied?,
+            copied = tokio::io::copy(&mut from_there, &mut to_here) => copied?,
+        };
+        Ok(())
+    }
+}

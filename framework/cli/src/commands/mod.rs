@@ -1,0 +1,8 @@
+//! One module per command, or per group of small ones. Each returns its exit code.
+
+pub mod check;
+pub mod host;
+pub mod inspect;
+pub mod internal;
+pub mod run;
+pub mod selftest;

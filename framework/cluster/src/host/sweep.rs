@@ -1,0 +1,144 @@
+//! Removing what a run put on the host, from its ledgers alone.
+
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use fs_err as fs;
+use procfs::process::Process;
+
+use super::{Resource, cgroup::Cgroup, estate::*, loops};
+use crate::user_error;
+
+pub(crate) fn retry<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        match attempt() {
+            Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(5)),
+            result => return result.with_context(|| format!("waited 30s for {what}")),
+        }
+    }
+}
+
+/// Runs `work` on each item, each in a thread, and reports the first failure after all have ended.
+pub(crate) fn in_parallel<T: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("a worker panicked")).fold(Ok(()), Result::and)
+    })
+}
+
+/// Refuses a folder that has anything mounted in it.
+pub(crate) fn remove_tree(folder: &Path) -> Result<()> {
+    for mount in Process::myself()?.mountinfo()? {
+        ensure!(!mount.mount_point.starts_with(folder), "{} is mounted; unmount it and run `volquake cleanup`", mount.mount_point.display());
+    }
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => Ok(removed?),
+    }
+}
+
+/// Locks a folder against other sweeps. Gives nothing if another has removed it.
+fn lock(folder: &Path) -> Result<Option<std::fs::File>> {
+    let Ok(file) = std::fs::File::open(folder) else { return Ok(None) };
+    file.lock()?;
+    Ok(folder.exists().then_some(file))
+}
+
+/// Processes go first, since they hold the mounts, which hold the loop devices.
+pub(super) fn sweep_lab(folder: &Path) -> Result<()> {
+    let Some(_lock) = lock(folder)? else { return Ok(()) };
+    let ledger = fs::read_to_string(folder.join(LEDGER)).unwrap_or_default();
+    // A line that was cut off names something that was never made.
+    let resources: Vec<Resource> = ledger.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let (mut cgroups, mut devices) = (Vec::new(), Vec::new());
+    for resource in &resources {
+        match resource {
+            Resource::Cgroup(path) => cgroups.push(path.clone()),
+            Resource::Loop(index) => devices.push(*index),
+            Resource::NotOurLoop(index) => devices.retain(|ours| ours != index),
+            Resource::Undo(argv) => drop(super::run(super::tool(&argv[0]).args(&argv[1..]))?),
+            Resource::Controller(..) => {}
+        }
+    }
+    Cgroup::at(cgroups).remove()?;
+    in_parallel(devices, loops::remove)?;
+    for resource in &resources {
+        if let Resource::Controller(file, name) = resource {
+            // The kernel refuses while another cgroup uses it.
+            let _ = fs::write(file, format!("-{name}"));
+        }
+    }
+    remove_tree(folder)
+}
+
+pub(super) fn sweep_run(folder: &Path) -> Result<()> {
+    let Some(_lock) = lock(folder)? else { return Ok(()) };
+    let labs = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).filter(|lab| lab.join(LEDGER).exists());
+    in_parallel(labs, |lab| sweep_lab(&lab))?;
+    remove_tree(folder)
+}
+
+/// Waits for a run's process to end, and removes whatever it left.
+pub fn guard(folder: &Path) -> Result<()> {
+    let Ok(owner) = std::fs::File::open(folder.join(OWNER_LOCK)) else { return Ok(()) };
+    owner.lock_shared()?;
+    if folder.join(KEPT).exists() { Ok(()) } else { sweep_run(folder) }
+}
+
+/// The ids of the runs that a cleanup found.
+#[derive(Debug, Default)]
+pub struct Swept {
+    pub removed: Vec<String>,
+    pub live: Vec<String>,
+    pub kept: Vec<String>,
+}
+
+fn folder_of(id: &str) -> PathBuf {
+    runs_folder().join(format!("run-{id}"))
+}
+
+/// Sorts the runs on this host. Those in `removed` are dead, but not removed yet.
+fn census() -> Result<Swept> {
+    let mut runs = Swept::default();
+    if !runs_folder().exists() {
+        return Ok(runs);
+    }
+    let _lock = lock_runs()?;
+    for entry in fs::read_dir(runs_folder())? {
+        let folder = entry?.path();
+        let name = folder.file_name().and_then(|name| name.to_str()?.strip_prefix("run-"));
+        let Some(id) = name.filter(|id| id.len() == 8 && hex::decode(id).is_ok()) else { continue };
+        let live = std::fs::File::open(folder.join(OWNER_LOCK)).is_ok_and(|owner| owner.try_lock_shared().is_err());
+        match (live, folder.join(KEPT).exists()) {
+            (true, _) => runs.live.push(id.to_owned()),
+            (false, true) => runs.kept.push(id.to_owned()),
+            (false, false) => runs.removed.push(id.to_owned()),
+        }
+    }
+    Ok(runs)
+}
+
+/// Removes what dead runs left. Live and kept ones stay.
+pub fn cleanup() -> Result<Swept> {
+    let runs = census()?;
+    in_parallel(&runs.removed, |id| sweep_run(&folder_of(id)))?;
+    Ok(runs)
+}
+
+/// Removes a kept run: the one with that id, or the only one. Returns its id.
+pub fn sweep_kept(id: Option<&str>) -> Result<String> {
+    let kept = census()?.kept;
+    let id = match (id, kept.as_slice()) {
+        (Some(id), _) if kept.iter().any(|kept| kept == id) => id,
+        (None, [only]) => only,
+        (_, []) => return Err(user_error!("no cluster is up")),
+        _ => return Err(user_error!("name one of the clusters that are up: {}", kept.join(", "))),
+    };
+    sweep_run(&folder_of(id))?;
+    Ok(id.to_owned())
+}

@@ -1,0 +1,142 @@
+//! Putting a driver's objects into a cluster.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, GroupVersionKind, Patch, PatchParams},
+    discovery::{Scope, pinned_kind},
+};
+use serde_json::{Value, json};
+use volquake_scenario::yaml;
+
+use crate::{
+    host::{Cache, run},
+    poll_until, user_error,
+};
+
+/// Kubernetes objects, ready to apply.
+#[derive(Clone, Default)]
+pub struct Manifests {
+    pub objects: Vec<Value>,
+    /// For the objects that name none.
+    pub namespace: String,
+}
+
+/// How to turn the user's paths into objects.
+pub struct Sources<'a> {
+    pub paths: &'a [PathBuf],
+    pub helm_values: &'a [PathBuf],
+    pub namespace: &'a str,
+    pub kubernetes: &'a str,
+}
+
+impl Manifests {
+    /// Each path is a file of manifests, a folder of them, a kustomization or a Helm chart.
+    pub fn read(sources: &Sources, cache: &Cache) -> Result<Self> {
+        let mut objects = Vec::new();
+        for path in sources.paths {
+            let found = read_one(path, sources, cache).map_err(|error| user_error!("--install {}: {error:#}", path.display()))?;
+            if found.is_empty() {
+                return Err(user_error!("--install {}: it holds no Kubernetes object", path.display()));
+            }
+            objects.extend(found);
+        }
+        Ok(Manifests { objects, namespace: sources.namespace.to_owned() })
+    }
+
+    /// Makes pods use an image that is already on the node.
+    pub fn prefer_local_images(&mut self) {
+        for object in &mut self.objects {
+            for list in ["/spec/containers", "/spec/initContainers", "/spec/template/spec/containers", "/spec/template/spec/initContainers"] {
+                for container in object.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten().filter(|c| c.is_object()) {
+                    container["imagePullPolicy"] = "IfNotPresent".into();
+                }
+            }
+        }
+    }
+
+    pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.objects.iter().filter(move |object| object["kind"] == kind)
+    }
+
+    pub fn namespace_of<'a>(&'a self, object: &'a Value) -> &'a str {
+        object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(&self.namespace)
+    }
+
+    /// Applies namespaces and CRDs first and workloads last, so that nothing waits for a retry.
+    pub async fn apply(&self, client: &Client) -> Result<()> {
+        let named: std::collections::BTreeSet<&str> = self.objects.iter().map(|object| self.namespace_of(object)).collect();
+        let namespaces: Vec<Value> = named.iter().map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).collect();
+        futures::future::try_join_all(namespaces.iter().map(|namespace| apply(client, namespace, ""))).await?;
+        let phase = |object: &Value| match object["kind"].as_str() {
+            Some("Namespace" | "CustomResourceDefinition") => 0,
+            Some("DaemonSet" | "Deployment" | "StatefulSet" | "Job" | "Pod") => 2,
+            _ => 1,
+        };
+        for current in 0..=2 {
+            let objects = self.objects.iter().filter(|object| phase(object) == current);
+            futures::future::try_join_all(objects.map(|object| apply(client, object, self.namespace_of(object)))).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Creates or updates one object of any kind, by server-side apply.
+pub async fn apply(client: &Client, object: &Value, namespace: &str) -> Result<()> {
+    let mut object: DynamicObject = serde_json::from_value(object.clone())?;
+    let kind = GroupVersionKind::try_from(object.types.as_ref().context("an object has no apiVersion or kind")?)?;
+    let name = object.name_any();
+    let cannot = |error: &dyn std::fmt::Display| user_error!("cannot apply {} {name}: {error}", kind.kind);
+    // A new CRD takes a moment to be served.
+    let discover = || async { Ok(pinned_kind(client, &kind).await?) };
+    let found = poll_until("the cluster to know its kind", Duration::from_secs(10), discover).await;
+    let (resource, capabilities) = found.map_err(|error| cannot(&error))?;
+    object.metadata.namespace = (capabilities.scope == Scope::Namespaced).then(|| namespace.to_owned());
+    let api: Api<DynamicObject> = match &object.metadata.namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    match api.patch(&name, &PatchParams::apply("volquake").force(), &Patch::Apply(&object)).await {
+        Ok(_) => Ok(()),
+        Err(kube::Error::Api(status)) => Err(cannot(&status.message)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn read_one(path: &Path, sources: &Sources, cache: &Cache) -> Result<Vec<Value>> {
+    let has = |names: &[&str]| names.iter().any(|name| path.join(name).is_file());
+    let rendered = if has(&["Chart.yaml"]) || path.extension().is_some_and(|extension| extension == "tgz") {
+        let mut helm = Command::new(cache.program("helm", "kubernetes-helm")?);
+        helm.args(["template", "driver", "--include-crds", "--skip-tests", "--api-versions=snapshot.storage.k8s.io/v1"]);
+        helm.args(["--namespace", sources.namespace, "--kube-version", sources.kubernetes]).arg(std::path::absolute(path)?);
+        run(helm.args(sources.helm_values.iter().flat_map(|file| ["--values".as_ref(), file.as_os_str()])))?
+    } else if has(&["kustomization.yaml", "kustomization.yml", "Kustomization"]) {
+        run(Command::new(cache.program("kustomize", "kustomize")?).arg("build").arg(std::path::absolute(path)?))?
+    } else if path.is_dir() {
+        let mut files: Vec<PathBuf> = fs_err::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+        files.retain(|file| yaml::has_extension(file));
+        files.sort();
+        return Ok(files.iter().map(|file| read_one(file, sources, cache)).collect::<Result<Vec<_>>>()?.concat());
+    } else {
+        return Ok(yaml::Source::read_up_to(path, yaml::MAX_MANIFEST_BYTES)?.objects()?);
+    };
+    Ok(yaml::Source::new("its rendered manifests", &rendered).objects()?)
+}
+
+pub fn is_ready(node: &Node) -> bool {
+    let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.into_iter().any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// Whether the node is Ready, and takes a pod with no tolerations.
+pub fn is_schedulable(node: &Node) -> bool {
+    let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    is_ready(node) && taints.all(|taint| taint.effect == "PreferNoSchedule")
+}

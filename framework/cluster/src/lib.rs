@@ -1,0 +1,33 @@
+//! Real Kubernetes clusters, and the faults that break them.
+//!
+//! A [`Provider`] makes [`Lab`]s. A lab is one network with a storage backend and the clusters that share it. A
+//! [`Node`] is a place to run commands, with a power switch if it has one. Faults are written once, on top of that.
+
+mod bootstrap;
+pub mod faults;
+pub mod host;
+pub mod image;
+pub mod install;
+mod provider;
+pub mod sandbox;
+pub mod snapshots;
+mod wait;
+
+pub use provider::*;
+pub use wait::poll_until;
+
+/// An error that the user can put right: wrong input, or a host that lacks something.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UserError(pub String);
+
+#[macro_export]
+macro_rules! user_error {
+    ($($format:tt)*) => { anyhow::Error::new($crate::UserError(format!($($format)*))) };
+}
+
+/// Chooses the TLS implementation for the whole process. Call it before any connection.
+#[expect(deprecated, reason = "it lacks post-quantum key exchange, but it is what kube and rcgen use, and needs no CMake")]
+pub fn init_tls() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

@@ -1,0 +1,267 @@
+//! A history, folded into a form that rules and waits can query.
+
+mod queries;
+
+use std::collections::BTreeMap;
+
+pub use queries::Destruction;
+
+use crate::*;
+
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub begin: Begin,
+    pub now: At,
+    pub ended: bool,
+    pub left_out: Vec<Lack>,
+    pub volumes: BTreeMap<String, VolumeFacts>,
+    pub orders: Vec<(At, Order)>,
+    pub faults: Vec<FaultSpan>,
+    /// By UID, as are `pvs`, `pods`, `driver_pods`, `attachments` and `snapshots`.
+    pub claims: Timelines<Claim>,
+    pub pvs: Timelines<Pv>,
+    pub pods: Timelines<Pod>,
+    pub driver_pods: Timelines<DriverPod>,
+    pub attachments: Timelines<Attachment>,
+    pub snapshots: Timelines<Snapshot>,
+    /// By node name, as are `mounts` and `surveys`.
+    pub nodes: Timelines<Node>,
+    pub mounts: Timelines<Vec<Mount>>,
+    pub surveys: Timelines<Survey>,
+    pub warnings: Vec<(At, Warning)>,
+    pub watch_gaps: Vec<At>,
+    pub inventories: Vec<(At, Inventory)>,
+    pub sessions: Vec<SessionFacts>,
+    pub calls: Vec<CallFacts>,
+    pub call_gaps: Vec<(At, String)>,
+    pub trapped: Vec<(At, Method)>,
+    pub plugins_up: Vec<At>,
+    pub stalls: Vec<Stall>,
+    pub crashes: Vec<(At, String)>,
+    pub troubles: Vec<String>,
+}
+
+pub type Timelines<T> = BTreeMap<String, Timeline<T>>;
+
+#[derive(Debug, Default)]
+pub struct VolumeFacts {
+    pub spec: Volume,
+    /// The backend's id for it, once a PV shows one.
+    pub handle: Option<String>,
+    /// What the kubelet puts in the paths of its mounts: its PVs' names and the hash of its handle.
+    pub path_marks: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct SessionFacts {
+    pub session: Session,
+    pub opened: At,
+    /// When the last request that the container answered was sent. It was running until then.
+    pub alive_until: At,
+    /// Each with the time of its answer.
+    pub writes: Vec<(At, Write)>,
+    pub reads: Vec<(At, Read)>,
+    pub fs_check: Option<(At, Option<String>)>,
+}
+
+#[derive(Debug)]
+pub struct CallFacts {
+    pub at: At,
+    pub call: Call,
+    pub reply: Option<(At, Reply)>,
+}
+
+#[derive(Debug)]
+pub struct FaultSpan {
+    pub fault: Fault,
+    pub began: At,
+    pub healed: Option<At>,
+}
+
+/// A missed deadline, with what was pending at that moment.
+#[derive(Debug)]
+pub struct Stall {
+    pub at: At,
+    pub goal: Goal,
+    pub pending: Vec<Pending>,
+}
+
+/// An entry that does not fit the ones before it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misfit(String);
+
+fn track<T>(timelines: &mut Timelines<T>, key: String, at: At, state: T) {
+    match timelines.get_mut(&key) {
+        Some(timeline) => timeline.push(at, state),
+        None => drop(timelines.insert(key, Timeline::new(at, state))),
+    }
+}
+
+impl Facts {
+    pub fn apply(&mut self, Entry { t, event }: Entry) -> Result<(), Misfit> {
+        if t < self.now {
+            return Err(Misfit(format!("time goes back from {} to {t}", self.now)));
+        }
+        self.now = t;
+        match event {
+            Event::Begin(begin) => self.begin = begin,
+            Event::Step(_) => {}
+            Event::LeftOut(lack) => self.left_out.push(lack),
+            Event::Volume(spec) => {
+                self.volumes.insert(spec.name.clone(), VolumeFacts { spec, ..VolumeFacts::default() });
+            }
+            Event::Order(order) => self.orders.push((t, order)),
+            Event::Fault(fault) => self.faults.push(FaultSpan { fault, began: t, healed: None }),
+            Event::Healed(fault) => {
+                for span in self.faults.iter_mut().filter(|span| span.fault == fault) {
+                    span.healed.get_or_insert(t);
+                }
+            }
+            Event::Claim(claim) => track(&mut self.claims, claim.uid.clone(), t, claim),
+            Event::Pv(pv) => {
+                self.link(&pv);
+                track(&mut self.pvs, pv.uid.clone(), t, pv);
+            }
+            Event::Pod(pod) => track(&mut self.pods, pod.uid.clone(), t, pod),
+            Event::DriverPod(pod) => track(&mut self.driver_pods, pod.uid.clone(), t, pod),
+            Event::Attachment(attachment) => track(&mut self.attachments, attachment.uid.clone(), t, attachment),
+            Event::Node(node) => track(&mut self.nodes, node.name.clone(), t, node),
+            Event::Snapshot(snapshot) => track(&mut self.snapshots, snapshot.uid.clone(), t, snapshot),
+            Event::Warning(warning) => self.warnings.push((t, warning)),
+            Event::WatchGap(_) => self.watch_gaps.push(t),
+            Event::Mounts { node, mounts } => track(&mut self.mounts, node, t, mounts),
+            Event::Survey { node, survey } => track(&mut self.surveys, node, t, survey),
+            Event::Inventory(inventory) => self.inventories.push((t, inventory)),
+            Event::FsCheck { session, errors } => self.session(session)?.fs_check = Some((t, errors)),
+            Event::Session(session) => {
+                if session.id != self.sessions.len() || !self.volumes.contains_key(&session.volume) {
+                    return Err(Misfit(format!("session {} is out of sequence or on an unknown volume", session.id)));
+                }
+                let (writes, reads) = Default::default();
+                self.sessions.push(SessionFacts { session, opened: t, alive_until: t, writes, reads, fs_check: None });
+            }
+            Event::Write(write) => {
+                let session = self.session(write.session)?;
+                if write.outcome != Outcome::Unknown {
+                    session.alive_until = write.began;
+                }
+                session.writes.push((t, write));
+            }
+            Event::Read(read) => {
+                let session = self.session(read.session)?;
+                session.alive_until = read.began;
+                session.reads.push((t, read));
+            }
+            Event::Call(call) => {
+                if call.id != self.calls.len() {
+                    return Err(Misfit(format!("call {} is out of sequence", call.id)));
+                }
+                self.calls.push(CallFacts { at: t, call, reply: None });
+            }
+            Event::Reply(reply) => {
+                let unknown = || Misfit(format!("a reply to call {}, which was never made", reply.call));
+                let call = self.calls.get_mut(reply.call).ok_or_else(unknown)?;
+                call.reply = Some((t, reply));
+            }
+            Event::Trapped(method) => self.trapped.push((t, method)),
+            Event::PluginUp(_) => self.plugins_up.push(t),
+            Event::CallGap(node) => self.call_gaps.push((t, node)),
+            Event::Deadline(goal) => {
+                let pending = goal.explain(self);
+                self.stalls.push(Stall { at: t, goal, pending });
+            }
+            Event::Crash(what) => self.crashes.push((t, what)),
+            Event::Trouble(what) => self.troubles.push(what),
+            Event::End => self.ended = true,
+        }
+        Ok(())
+    }
+
+    fn session(&mut self, id: usize) -> Result<&mut SessionFacts, Misfit> {
+        self.sessions.get_mut(id).ok_or_else(|| Misfit(format!("session {id} was never opened")))
+    }
+
+    fn link(&mut self, pv: &Pv) {
+        use sha2::{Digest, Sha256};
+        let Some(volume) = pv.claim.as_ref().and_then(|claim| self.volumes.get_mut(&claim.name)) else { return };
+        if volume.handle.is_none() {
+            volume.handle = Some(pv.handle.clone());
+            volume.path_marks.push(hex::encode(Sha256::digest(&pv.handle)));
+        }
+        if !volume.path_marks.contains(&pv.name) {
+            volume.path_marks.push(pv.name.clone());
+        }
+    }
+}
+
+impl VolumeFacts {
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    pub fn has_handle(&self, handle: &str) -> bool {
+        self.handle.as_deref() == Some(handle)
+    }
+
+    pub fn has_pv(&self, name: &str) -> bool {
+        self.path_marks.iter().any(|mark| mark == name)
+    }
+
+    pub fn owns(&self, mount: &Mount) -> bool {
+        mount.path.split('/').any(|part| self.has_pv(part))
+    }
+}
+
+impl std::fmt::Display for VolumeFacts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "volume {}", self.spec.name)?;
+        self.handle.iter().try_for_each(|handle| write!(f, " ({handle})"))
+    }
+}
+
+impl SessionFacts {
+    /// The acknowledged writes, oldest first, each with the time of its acknowledgement.
+    pub fn acks(&self) -> impl DoubleEndedIterator<Item = (At, &Write)> {
+        self.writes.iter().filter(|(_, write)| write.outcome == Outcome::Acked).map(|(at, write)| (*at, write))
+    }
+
+    /// The writes that began after `at`.
+    pub fn writes_after(&self, at: At) -> &[(At, Write)] {
+        &self.writes[self.writes.partition_point(|(_, write)| write.began <= at)..]
+    }
+}
+
+impl CallFacts {
+    /// When the driver answered with success.
+    pub fn succeeded(&self) -> Option<At> {
+        self.reply.as_ref().filter(|(_, reply)| reply.code == Code::Ok).map(|(at, _)| *at)
+    }
+
+    pub fn is(&self, method: Method, volume: &VolumeFacts) -> bool {
+        self.call.method == method && volume.has_handle(&self.call.subject)
+    }
+
+    pub fn is_on(&self, node: &str) -> bool {
+        self.call.node.as_deref() == Some(node)
+    }
+
+    pub fn is_for_pod(&self, uid: &str) -> bool {
+        self.call.path.as_ref().is_some_and(|path| path.contains(uid))
+    }
+
+    pub fn created(&self) -> Option<&str> {
+        self.reply.as_ref()?.1.created.as_deref()
+    }
+}
+
+impl Mount {
+    /// Whether this is where the driver published a volume for the pod, as opposed to a bind mount of the kubelet's.
+    pub fn is_target_of(&self, pod_uid: &str) -> bool {
+        self.path.contains(pod_uid) && (self.path.contains("kubernetes.io~csi") || self.path.contains("/publish/"))
+    }
+
+    pub fn is_staging(&self) -> bool {
+        self.path.ends_with("/globalmount")
+    }
+}

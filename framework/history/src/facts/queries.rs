@@ -1,0 +1,113 @@
+//! Questions that several rules, or the runner, ask of the facts.
+
+use crate::*;
+
+/// The end of a volume in the backend.
+pub struct Destruction {
+    pub at: At,
+    /// How it was seen, as a clause.
+    pub evidence: String,
+    pub blame: Blame,
+    pub hazard: Option<Hazard>,
+}
+
+impl Facts {
+    pub fn ordered(&self, order: &Order, by: At) -> bool {
+        self.orders.iter().any(|(at, given)| *at <= by && given == order)
+    }
+
+    pub fn active_faults(&self) -> impl DoubleEndedIterator<Item = &Fault> {
+        self.faults.iter().filter(|span| span.healed.is_none()).map(|span| &span.fault)
+    }
+
+    /// The faults that were active at some time from `from` to `to`.
+    pub fn faults_during(&self, from: At, to: At) -> impl Iterator<Item = &Fault> {
+        let overlaps = move |span: &&FaultSpan| span.began <= to && span.healed.is_none_or(|healed| healed >= from);
+        self.faults.iter().filter(overlaps).map(|span| &span.fault)
+    }
+
+    pub fn node_suffered(&self, node: &str, kinds: &[FaultKind], from: At, to: At) -> bool {
+        self.faults_during(from, to).any(|fault| fault.target == node && kinds.contains(&fault.kind))
+    }
+
+    /// Whether a fault explains I/O errors on `node` from `from` to `to`.
+    pub fn storage_disturbed(&self, node: &str, from: At, to: At) -> bool {
+        self.node_suffered(node, &[FaultKind::PowerOff, FaultKind::CutStorage, FaultKind::Freeze], from, to)
+            || self.faults_during(from, to).any(|fault| fault.kind == FaultKind::Backend)
+    }
+
+    /// Whether Kubernetes was told by `at` that the session's pod no longer counts as a user of its volume.
+    pub fn use_ended(&self, session: &SessionFacts, at: At) -> bool {
+        let Session { pod, node, .. } = &session.session;
+        self.ordered(&Order::ForceDeletePod(pod.clone()), at)
+            || self.node_suffered(node, &[FaultKind::OutOfService, FaultKind::DeleteNode], session.opened, at)
+    }
+
+    pub fn is_read_only(&self, session: &SessionFacts) -> bool {
+        self.pods.get(&session.session.pod).is_some_and(|pod| pod.latest().read_only)
+    }
+
+    pub fn sessions_on<'a>(&'a self, volume: &'a str) -> impl DoubleEndedIterator<Item = &'a SessionFacts> {
+        self.sessions.iter().filter(move |session| session.session.volume == volume)
+    }
+
+    /// The volume's claims, in any cluster, past and present.
+    pub fn claims_of<'a>(&'a self, volume: &'a str) -> impl Iterator<Item = &'a Timeline<Claim>> {
+        self.claims.values().filter(move |claim| claim.latest().name == volume)
+    }
+
+    pub fn pvs_of<'a>(&'a self, volume: &'a VolumeFacts) -> impl Iterator<Item = &'a Timeline<Pv>> {
+        self.pvs.values().filter(move |pv| volume.has_handle(&pv.latest().handle))
+    }
+
+    /// The newest pod of that name.
+    pub fn pod_named(&self, name: &str) -> Option<&Pod> {
+        let named = self.pods.values().filter(|pod| pod.latest().name == name);
+        named.max_by_key(|pod| pod.first_seen()).map(Timeline::latest)
+    }
+
+    /// The mounts that nodes hold now, each with its node. A node without power holds none.
+    pub fn current_mounts(&self) -> impl Iterator<Item = (&str, &Mount)> {
+        self.mounts
+            .iter()
+            .filter(|(node, _)| !self.node_suffered(node, &[FaultKind::PowerOff], self.now, self.now))
+            .flat_map(|(node, table)| table.latest().iter().map(move |mount| (node.as_str(), mount)))
+    }
+
+    /// Whether every call to the node plugin on `node` since `since` is in the history.
+    pub fn sees_calls_on(&self, node: &str, since: At) -> bool {
+        self.calls.iter().any(|call| call.call.method.is_node_call() && call.is_on(node))
+            && !self.call_gaps.iter().any(|(at, gap)| *at >= since && gap == node)
+    }
+
+    /// Whether `text` names something made for one of this scenario's claims.
+    pub fn names_a_claim(&self, text: &str) -> bool {
+        self.claims.keys().any(|uid| text.contains(uid))
+    }
+
+    /// The first sign that the backend no longer has the volume.
+    pub fn destruction(&self, volume: &VolumeFacts) -> Option<Destruction> {
+        let known_since = self.pvs_of(volume).map(Timeline::first_seen).min()?;
+        let deleted = self.calls.iter().find(|call| call.is(Method::DeleteVolume, volume) && call.succeeded().is_some());
+        let deleted = deleted.map(|call| (call.at, format!("DeleteVolume succeeded at {}", call.at)));
+        // A backend's list may lag, so absence counts only once the volume has been listed.
+        let lists = |inventory: &Inventory| inventory.volumes.iter().any(|asset| volume.has_handle(&asset.handle));
+        let unlisted = (self.inventories.iter())
+            .skip_while(|(_, inventory)| !lists(inventory))
+            .find(|(_, inventory)| inventory.began > known_since && !lists(inventory))
+            .map(|(at, _)| (*at, format!("the backend no longer listed it at {at}")));
+        let (at, evidence) = deleted.into_iter().chain(unlisted).min()?;
+
+        let released = self.pvs_of(volume).find_map(|pv| {
+            let due = |state: &Pv| state.phase == "Released" && state.policy == Policy::Delete;
+            let state = pv.at(pv.first(due).filter(|since| *since <= at.plus_lag())?)?;
+            let uid = state.claim.as_ref()?.uid.as_ref()?;
+            match self.claims.get(uid).filter(|claim| claim.latest().site == state.site) {
+                Some(_) => self.ordered(&Order::DeleteClaim(uid.clone()), at).then_some(None),
+                None => Some(Some(Hazard::ImportedVolumeDeleted)),
+            }
+        });
+        let blame = if released.is_some() { Blame::Kubernetes } else { Blame::Driver };
+        Some(Destruction { at, evidence, blame, hazard: released.flatten() })
+    }
+}

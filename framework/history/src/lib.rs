@@ -1,0 +1,30 @@
+//! What a scenario observed, and the rules that judge it. Nothing here touches a cluster or opens a file.
+//!
+//! [`Entry`] values are folded into [`Facts`]. The runner waits on those facts through a [`Goal`], and
+//! [`judge`] turns them into a verdict, during the run or later from the saved history.
+
+mod api;
+mod csi;
+mod event;
+mod facts;
+mod finding;
+mod goal;
+mod log;
+mod measure;
+mod residue;
+mod rules;
+mod time;
+mod verdict;
+mod workload;
+
+pub use api::*;
+pub use csi::*;
+pub use event::*;
+pub use facts::*;
+pub use finding::*;
+pub use goal::*;
+pub use log::*;
+pub use measure::*;
+pub use time::*;
+pub use verdict::*;
+pub use workload::*;

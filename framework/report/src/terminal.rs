@@ -1,0 +1,90 @@
+//! Live progress on a terminal, and plain lines anywhere else.
+
+use std::{
+    collections::HashMap,
+    io::{IsTerminal, Write},
+    time::{Duration, Instant},
+};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use strum::IntoEnumIterator;
+use volquake_history::Verdict;
+
+use crate::{CaseResult, Report, printable};
+
+/// What the runner tells its reporters.
+pub enum Progress<'a> {
+    Started(&'a str),
+    Step(&'a str, &'a str),
+    Finished(CaseResult),
+}
+
+pub struct Terminal {
+    started: Instant,
+    /// Nothing if the output is not for a person's eyes.
+    live: Option<MultiProgress>,
+    bars: HashMap<String, ProgressBar>,
+}
+
+impl Default for Terminal {
+    fn default() -> Self {
+        let interactive = std::io::stdout().is_terminal() && std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
+        Terminal { started: Instant::now(), live: interactive.then(MultiProgress::new), bars: HashMap::new() }
+    }
+}
+
+impl Terminal {
+    /// A closed pipe must not stop a run in the middle of a fault.
+    pub fn line(&self, text: &str) {
+        let print = || drop(writeln!(std::io::stdout(), "{text}"));
+        self.live.as_ref().map_or_else(print, |live| live.suspend(print));
+    }
+
+    pub fn show(&mut self, progress: &Progress) {
+        match (progress, &self.live) {
+            (Progress::Started(name), Some(live)) => {
+                let style = ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed:>4} {wide_msg:.dim}").expect("a valid template");
+                let bar = live.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.to_string()));
+                bar.enable_steady_tick(Duration::from_millis(120));
+                self.bars.insert(name.to_string(), bar);
+            }
+            (Progress::Step(name, step), Some(_)) => self.bars.get(*name).into_iter().for_each(|bar| bar.set_message(printable(step))),
+            (Progress::Started(name), None) => self.line(&format!("{:>12} {name}", "started")),
+            (Progress::Step(..), None) => {}
+            (Progress::Finished(result), _) => {
+                self.bars.remove(&result.scenario).iter().for_each(ProgressBar::finish_and_clear);
+                self.result(result);
+            }
+        }
+    }
+
+    fn result(&self, result: &CaseResult) {
+        let verdict = result.judgement.verdict;
+        let mut word = format!("{verdict:>12}");
+        if self.live.is_some() && std::env::var_os("NO_COLOR").is_none() {
+            let colour = match verdict {
+                Verdict::Passed => 32,
+                Verdict::Failed | Verdict::Inconclusive => 31,
+                Verdict::Known | Verdict::Skipped => 33,
+            };
+            word = format!("\x1b[1;{colour}m{word}\x1b[0m");
+        }
+        let time = if result.seconds > 0.0 { format!(" ({:.1} s)", result.seconds) } else { String::new() };
+        let details = printable(&result.details().join("\n"));
+        self.line(&details.lines().fold(format!("{word} {}{time}", printable(&result.scenario)), |text, line| format!("{text}\n{:15}{line}", "")));
+    }
+
+    pub fn summary(&self, report: &Report) {
+        let summary = report.summarise();
+        self.line("");
+        report.notes.iter().for_each(|note| self.line(&format!("note: {}", printable(note))));
+        for (label, gaps) in [("untested", &summary.untested), ("not checked", &summary.not_checked)] {
+            for (gap, scenarios) in gaps {
+                let plural = if scenarios.len() == 1 { "" } else { "s" };
+                self.line(&format!("{label} in {} scenario{plural}: {}", scenarios.len(), printable(gap)));
+            }
+        }
+        let counts = Vec::from_iter(Verdict::iter().map(|verdict| format!("{} {verdict}", report.count(verdict))));
+        self.line(&format!("{} in {:.1} s", counts.join(", "), self.started.elapsed().as_secs_f64()));
+    }
+}

@@ -1,0 +1,23 @@
+//! Runs scenarios on clusters and records their histories.
+//!
+//! A [`Rig`] is a lab with the driver installed. A scene is one scenario on a rig: it performs the steps while
+//! observers write what they see to the history. [`run`] hands scenarios to as many rigs as it may use.
+
+mod calls;
+mod observe;
+mod recorder;
+mod redact;
+mod rig;
+mod scene;
+mod schedule;
+mod subject;
+mod workload;
+
+pub use rig::Rig;
+pub use schedule::{Job, Outcome, Settings, lacks, run};
+pub use subject::Subject;
+
+/// On every object that Volquake makes for a test, with the name of the test's namespace as its value.
+const OWNER_LABEL: &str = "volquake.io/test";
+/// On a test pod, with the scenario's name for it.
+const POD_LABEL: &str = "volquake.io/pod";

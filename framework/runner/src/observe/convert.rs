@@ -1,0 +1,87 @@
+//! From Kubernetes objects to the events of a history.
+
+use k8s_openapi::api::{core::v1 as core, storage::v1::VolumeAttachment};
+use kube::{ResourceExt, api::DynamicObject};
+use volquake_history::*;
+
+use crate::POD_LABEL;
+
+pub(super) fn pod(pod: &core::Pod, life: Life, site: Site) -> Option<Event> {
+    let spec = pod.spec.as_ref()?;
+    let claim = spec.volumes.iter().flatten().find_map(|volume| volume.persistent_volume_claim.as_ref())?;
+    Some(Event::Pod(Pod {
+        uid: pod.uid()?,
+        name: pod.labels().get(POD_LABEL)?.clone(),
+        site,
+        life,
+        node: spec.node_name.clone(),
+        volume: claim.claim_name.clone(),
+        read_only: claim.read_only == Some(true),
+    }))
+}
+
+pub(crate) fn driver_pod(pod: &core::Pod, life: Life) -> DriverPod {
+    let status = pod.status.clone().unwrap_or_default();
+    DriverPod {
+        uid: pod.uid().unwrap_or_default(),
+        name: pod.name_any(),
+        life,
+        node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+        // The pod's own condition is also cleared while its node is NotReady, and may not be set again for minutes.
+        ready: status.container_statuses.as_ref().is_some_and(|all| all.iter().all(|container| container.ready)),
+        restarts: status.container_statuses.iter().flatten().map(|container| container.restart_count as u32).sum(),
+    }
+}
+
+pub(super) fn claim(claim: &core::PersistentVolumeClaim, life: Life, site: Site) -> Option<Event> {
+    let status = claim.status.clone().unwrap_or_default();
+    let capacity = status.capacity.as_ref().and_then(|capacity| parse_size::parse_size(&capacity.get("storage")?.0).ok());
+    Some(Event::Claim(Claim {
+        uid: claim.uid()?,
+        name: claim.name_any(),
+        site,
+        life,
+        phase: status.phase.unwrap_or_default(),
+        pv: claim.spec.as_ref()?.volume_name.clone(),
+        bytes: capacity.unwrap_or(0),
+    }))
+}
+
+pub(super) fn pv(pv: &core::PersistentVolume, life: Life, site: Site, namespace: &str) -> Option<Event> {
+    let spec = pv.spec.as_ref()?;
+    let claim = spec.claim_ref.as_ref().filter(|claim| claim.namespace.as_deref() == Some(namespace))?;
+    Some(Event::Pv(Pv {
+        uid: pv.uid()?,
+        name: pv.name_any(),
+        site,
+        life,
+        phase: pv.status.as_ref().and_then(|status| status.phase.clone()).unwrap_or_default(),
+        handle: spec.csi.as_ref()?.volume_handle.clone(),
+        policy: if spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete") { Policy::Delete } else { Policy::Retain },
+        claim: Some(ClaimRef { name: claim.name.clone()?, uid: claim.uid.clone() }),
+    }))
+}
+
+pub(super) fn attachment(attachment: &VolumeAttachment, life: Life) -> Option<Event> {
+    Some(Event::Attachment(Attachment {
+        uid: attachment.uid()?,
+        life,
+        pv: attachment.spec.source.persistent_volume_name.clone()?,
+        node: attachment.spec.node_name.clone(),
+        attached: attachment.status.as_ref().is_some_and(|status| status.attached),
+    }))
+}
+
+pub(super) fn node(node: &core::Node, life: Life) -> Option<Event> {
+    Some(Event::Node(Node { name: node.name_any(), life, ready: volquake_cluster::install::is_ready(node) }))
+}
+
+pub(super) fn warning(event: &core::Event, life: Life) -> Option<Event> {
+    let object = event.involved_object.uid.clone().filter(|_| life == Life::Live)?;
+    Some(Event::Warning(Warning { object, reason: event.reason.clone()?, message: event.message.clone()? }))
+}
+
+pub(super) fn snapshot(snapshot: &DynamicObject, life: Life) -> Option<Event> {
+    let ready = snapshot.data["status"]["readyToUse"] == true;
+    Some(Event::Snapshot(Snapshot { uid: snapshot.uid()?, name: snapshot.name_any(), life, ready }))
+}

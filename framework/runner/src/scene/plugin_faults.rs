@@ -1,0 +1,77 @@
+//! Faults that hit the driver, its calls or its backend.
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use volquake_history::{FaultKind, Goal, Method};
+use volquake_scenario::{Hook, Plugin, Step, Trap};
+
+use super::{Scene, objects::ignore_missing};
+
+impl Scene<'_> {
+    /// Kills the plugin's process, or deletes its pod as a rolling update does. Returns once it listens again.
+    pub(super) async fn restart_plugin(&self, plugin: Plugin, kind: FaultKind) -> Result<()> {
+        let post = self.rig.first();
+        let mut lines = post.lines.current();
+        if let Some(role) = plugin.node() {
+            let node = self.node(role).await?.name();
+            lines.retain(|line| line.node == node);
+        }
+        // A node plugin is in a DaemonSet and a controller plugin is not, unless one pod is both.
+        let apart = |line: &crate::calls::Line| line.pod.in_daemon_set == plugin.node().is_some();
+        if lines.iter().any(apart) {
+            lines.retain(apart);
+        }
+        ensure!(!lines.is_empty(), "the driver has no such plugin");
+
+        let target = lines[0].pod.name.clone();
+        let after = self.begin_fault(kind, &target, None);
+        for line in &lines {
+            if kind == FaultKind::KillPlugin {
+                line.kill_plugin();
+            } else {
+                let pods = Api::<Pod>::namespaced(post.cluster.client.clone(), &line.pod.namespace);
+                ignore_missing(pods.delete(&line.pod.name, &Default::default()).await)?;
+            }
+        }
+        self.wait(Goal::PluginsUp { count: lines.len(), after }).await?;
+        self.wait(Goal::DriverReady(post.pod_count)).await?;
+        self.end_fault(kind, &target, None);
+        Ok(())
+    }
+
+    async fn run_hook(&self, hook: Hook, stop: bool) -> Result<()> {
+        let commands = self.definition().hooks.get(&hook).context("the driver has no such hook")?;
+        self.rig.run(&commands[usize::from(stop)]).await.map(drop)
+    }
+
+    pub(super) async fn backend_fault(&self, hook: Hook) -> Result<()> {
+        self.begin_fault(FaultKind::Backend, &hook.to_string(), Some(Step::HealBackend(hook)));
+        self.run_hook(hook, false).await
+    }
+
+    pub(super) async fn heal_backend(&self, hook: Hook) -> Result<()> {
+        self.run_hook(hook, true).await?;
+        self.end_fault(FaultKind::Backend, &hook.to_string(), Some(&Step::HealBackend(hook)));
+        Ok(())
+    }
+
+    pub(super) async fn set_trap(&self, trap: &Trap) -> Result<()> {
+        self.begin_fault(FaultKind::Trap, &trap.call.to_string(), Some(Step::Release(trap.call)));
+        self.traps.set(trap.clone());
+        Ok(())
+    }
+
+    pub(super) fn trapped(&self, method: Method) -> Goal {
+        let after = self.last_fault(|fault| fault.kind == FaultKind::Trap && fault.target == method.to_string());
+        Goal::Trapped { method, after }
+    }
+
+    /// A trap that never catches a call is a fault that did not take effect, so this waits for one.
+    pub(super) async fn release_trap(&self, method: Method) -> Result<()> {
+        self.wait(self.trapped(method)).await?;
+        self.traps.release(method);
+        self.end_fault(FaultKind::Trap, &method.to_string(), Some(&Step::Release(method)));
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Steps on pods.
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::{apps::v1::StatefulSet, core::v1 as core};
+use kube::api::{DeleteParams, Preconditions};
+use volquake_agent::{Request, workload::Op};
+use volquake_history::*;
+use volquake_scenario::{NewPod, Role, Step};
+
+use super::{
+    Scene,
+    objects::{self, PodSettings, ignore_missing},
+};
+use crate::workload::VERIFIER;
+
+/// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
+const WRITES: usize = 16;
+
+impl Scene<'_> {
+    pub(super) async fn start_pod(&self, pod: &NewPod) -> Result<()> {
+        self.update_volume(&pod.volume, |volume| volume.sub_path = pod.sub_path);
+        let block = self.volume(&pod.volume)?.spec.block;
+        let mut nodes = vec![self.node(pod.node).await?.name()];
+        if pod.stateful_set {
+            nodes.push(self.node(if pod.node == Role::A { Role::B } else { Role::A }).await?.name());
+        }
+        // The scheduler backs off from a pod whose claim is still being provisioned.
+        if !self.recorder.read(|facts| facts.active_faults().any(|fault| fault.kind == FaultKind::Trap)) || !pod.background {
+            self.wait(Goal::Bound(pod.volume.clone())).await?;
+        }
+        let root = block || !self.definition().declares("fsGroup");
+        let settings = PodSettings { namespace: &self.namespace, image: &self.rig.image, nonce: self.nonce, block, root, nodes: &nodes };
+        let (object, site) = (objects::workload(pod, &settings), pod.node.site());
+        self.state.lock().pods.insert(pod.name.clone(), pod.clone());
+        if pod.stateful_set {
+            self.api::<StatefulSet>(site).await?.create(&Default::default(), &serde_json::from_value(object)?).await?;
+        } else {
+            let made = self.api::<core::Pod>(site).await?.create(&Default::default(), &serde_json::from_value(object)?).await?;
+            self.wait(Goal::Seen(made.metadata.uid.unwrap_or_default())).await?;
+        }
+        match pod {
+            NewPod { background: true, .. } => Ok(()),
+            _ if pod.read_only || pod.name.starts_with(VERIFIER) => self.wait(Goal::Read { pod: pod.name.clone() }).await,
+            _ => self.await_writes(&pod.name, At(0)).await,
+        }
+    }
+
+    pub(super) async fn await_writes(&self, pod: &str, after: At) -> Result<()> {
+        self.wait(Goal::Writing { pod: pod.to_owned(), after, count: WRITES }).await
+    }
+
+    fn pod(&self, name: &str) -> Result<Pod> {
+        self.recorder.read(|facts| facts.pod_named(name).cloned()).with_context(|| format!("pod {name} does not exist yet"))
+    }
+
+    /// Returns the pod's UID. A StatefulSet then makes a new pod.
+    pub(super) async fn delete_pod(&self, name: &str, force: bool) -> Result<String> {
+        let Pod { uid, site, life, .. } = self.pod(name)?;
+        if life != Life::Gone {
+            self.recorder.record(Event::Order(if force { Order::ForceDeletePod(uid.clone()) } else { Order::DeletePod(uid.clone()) }));
+            let preconditions = Some(Preconditions { uid: Some(uid.clone()), resource_version: None });
+            let options = DeleteParams { grace_period_seconds: force.then_some(0), preconditions, ..Default::default() };
+            let in_set = self.state.lock().pods.get(name).is_some_and(|pod| pod.stateful_set);
+            ignore_missing(self.api::<core::Pod>(site).await?.delete(&if in_set { format!("{name}-0") } else { name.into() }, &options).await)?;
+        }
+        Ok(uid)
+    }
+
+    /// Deletes the pod for good, with its StatefulSet if it has one, and waits until it is gone.
+    pub(super) async fn stop_pod(&self, name: &str) -> Result<()> {
+        let in_set = self.state.lock().pods.get(name).is_some_and(|pod| pod.stateful_set);
+        if in_set {
+            let pod = self.pod(name)?;
+            self.recorder.record(Event::Order(Order::DeletePod(pod.uid)));
+            ignore_missing(self.api::<StatefulSet>(pod.site).await?.delete(name, &DeleteParams::background()).await)?;
+        }
+        let uid = if in_set { self.pod(name)?.uid } else { self.delete_pod(name, false).await? };
+        self.wait(Goal::PodGone(uid)).await
+    }
+
+    /// The pod, and the node that it runs on.
+    fn placed(&self, name: &str) -> Result<(Pod, volquake_agent::Agent)> {
+        let pod = self.pod(name)?;
+        let node = self.rig.posts().find_map(|post| post.cluster.node(pod.node.as_ref()?));
+        Ok((pod, node.with_context(|| format!("pod {name} is on no node"))?.agent()))
+    }
+
+    pub(super) async fn kill_pod(&self, name: &str) -> Result<()> {
+        let (pod, agent) = self.placed(name)?;
+        self.begin_fault(FaultKind::KillPod, name, None);
+        agent.ask::<()>(Request::KillWorkload(pod.uid)).await?;
+        self.end_fault(FaultKind::KillPod, name, None);
+        Ok(())
+    }
+
+    pub(super) async fn hold_open(&self, name: &str) -> Result<()> {
+        let (pod, agent) = self.placed(name)?;
+        let target = |facts: &Facts| facts.current_mounts().find(|(_, mount)| mount.is_target_of(&pod.uid)).map(|(_, mount)| mount.path.clone());
+        let path = self.recorder.read(target).context("the pod's volume is not mounted")?;
+        self.begin_fault(FaultKind::HoldOpen, name, Some(Step::Close(name.into())));
+        let ((), wire) = agent.open(Request::HoldOpen(path.into())).await?;
+        self.state.lock().held_open.insert(name.into(), wire);
+        Ok(())
+    }
+
+    pub(super) async fn close(&self, name: &str) -> Result<()> {
+        self.state.lock().held_open.remove(name);
+        self.end_fault(FaultKind::HoldOpen, name, Some(&Step::Close(name.into())));
+        Ok(())
+    }
+
+    pub(super) async fn fill(&self, name: &str) -> Result<()> {
+        let volume = self.pod(name)?.volume;
+        let bytes = self.recorder.read(|facts| facts.claims_of(&volume).map(|claim| claim.latest().bytes).max()).unwrap_or(0);
+        if !self.workloads.ask::<bool>(name, Op::Fill(2 * bytes)).await? {
+            let reason = format!("volume {volume} has more than twice its size free, or no fallocate, so it was not filled");
+            self.recorder.record(Event::LeftOut(Lack { capability: "size-limit".into(), reason }));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn free(&self, name: &str) -> Result<()> {
+        self.workloads.ask(name, Op::Free).await
+    }
+
+    /// Waits for a full unstage, then reads the volume in a new pod. With `stop`, that pod is gone on return.
+    pub(super) async fn verify(&self, name: &str, stop: bool) -> Result<()> {
+        self.wait(Goal::Unstaged(name.into())).await?;
+        let volume = self.volume(name)?;
+        let last = self.recorder.read(|facts| facts.sessions_on(name).next_back().map(|last| last.session.node.clone()));
+        let node = match volume.site {
+            Site::Second => Role::Second,
+            Site::First if last.is_some() && last.as_ref() == self.rig.first().nodes.get(1) => Role::B,
+            Site::First => Role::A,
+        };
+        let number = {
+            let mut state = self.state.lock();
+            state.verifiers += 1;
+            state.verifiers
+        };
+        let pod = NewPod { name: format!("{VERIFIER}{number}"), volume: name.into(), node, sub_path: volume.sub_path, ..NewPod::default() };
+        self.start_pod(&pod).await?;
+        if stop { self.stop_pod(&pod.name).await } else { self.delete_pod(&pod.name, false).await.map(drop) }
+    }
+}

@@ -1,0 +1,132 @@
+//! From a step to the action that performs it.
+
+use anyhow::{Context, Result};
+use futures::{FutureExt, future::BoxFuture};
+use volquake_history::*;
+use volquake_scenario::{BYSTANDER, Step, Wait};
+
+use super::{Halt, Scene};
+
+impl Scene<'_> {
+    pub(super) fn perform<'s>(&'s self, steps: &'s [Step]) -> BoxFuture<'s, Result<()>> {
+        async move {
+            for step in steps {
+                if let Step::IfCapable { needs, steps } = step {
+                    let needs = needs.iter().copied().chain(steps.iter().flat_map(Step::needs));
+                    match needs.filter_map(self.lacks).next() {
+                        Some(lack) => _ = self.recorder.record(Event::LeftOut(lack)),
+                        None => self.perform(steps).await?,
+                    }
+                } else {
+                    self.announce(&step.to_string());
+                    let named = |error: anyhow::Error| if error.is::<Halt>() { error } else { error.context(format!("at the step `{step}`")) };
+                    self.step(step).await.map_err(named)?;
+                }
+            }
+            Ok(())
+        }
+        .boxed()
+    }
+
+    pub(super) fn announce(&self, text: &str) {
+        self.recorder.record(Event::Step(text.to_owned()));
+        (self.on_step)(text);
+    }
+
+    async fn step(&self, step: &Step) -> Result<()> {
+        use Step::*;
+        if !matches!(step, Claim(_) | StartPod(_)) {
+            self.await_bystander().await?;
+        }
+        match step {
+            Claim(claim) => self.claim(claim).await,
+            DeleteClaim(volume) => self.delete_claim(volume).await,
+            DeletePv(volume) => self.delete_pv(volume).await,
+            Export(volume) => self.export(volume).await,
+            Import(import) => self.import(import).await,
+            Snapshot { name, volume } => self.snapshot(name, volume).await,
+            Expand(volume) => self.expand(volume).await,
+            Verify(volume) => self.verify(volume, true).await,
+
+            StartPod(pod) => self.start_pod(pod).await,
+            StopPod(pod) => self.stop_pod(pod).await,
+            DeletePod(pod) => self.delete_pod(pod, false).await.map(drop),
+            ForceDeletePod(pod) => self.delete_pod(pod, true).await.map(drop),
+            KillPod(pod) => self.kill_pod(pod).await,
+            Fill(pod) => self.fill(pod).await,
+            Free(pod) => self.free(pod).await,
+            HoldOpen(pod) => self.hold_open(pod).await,
+            Close(pod) => self.close(pod).await,
+
+            KillProcess(component) => self.kill_process(*component).await,
+            KillPlugin(plugin) => self.restart_plugin(*plugin, FaultKind::KillPlugin).await,
+            RollPlugin(plugin) => self.restart_plugin(*plugin, FaultKind::RollPlugin).await,
+            BackendFault(hook) => self.backend_fault(*hook).await,
+            HealBackend(hook) => self.heal_backend(*hook).await,
+            Trap(trap) => self.set_trap(trap).await,
+            Release(method) => self.release_trap(*method).await,
+            Wait(wait) => self.wait_for(wait).await,
+            _ => self.node_step(step, step.node().context("the step names no node")?).await,
+        }
+    }
+
+    /// The bystander starts beside the first steps, and must be writing before anything happens to it.
+    pub(super) async fn await_bystander(&self) -> Result<()> {
+        if !std::mem::replace(&mut self.state.lock().bystander_writes, true) {
+            self.await_writes(BYSTANDER, At(0)).await?;
+        }
+        Ok(())
+    }
+
+    /// Records a fault before it is injected. `cure` is the step that the end of the scenario owes.
+    pub(super) fn begin_fault(&self, kind: FaultKind, target: &str, cure: Option<Step>) -> At {
+        self.state.lock().cures.extend(cure);
+        self.recorder.record(Event::Fault(Fault { kind, target: target.to_owned() }))
+    }
+
+    /// Records that a fault is over. `cure` is no longer owed.
+    pub(super) fn end_fault(&self, kind: FaultKind, target: &str, cure: Option<&Step>) {
+        self.state.lock().cures.retain(|owed| Some(owed) != cure);
+        let fault = Fault { kind, target: target.to_owned() };
+        if self.recorder.read(|facts| facts.active_faults().any(|active| *active == fault)) {
+            self.recorder.record(Event::Healed(fault));
+        }
+    }
+
+    /// When the newest fault that passes `test` began.
+    pub(super) fn last_fault(&self, test: impl Fn(&Fault) -> bool) -> At {
+        self.recorder.read(|facts| facts.faults.iter().rfind(|span| test(&span.fault)).map_or(At(0), |span| span.began))
+    }
+
+    async fn wait_for(&self, wait: &Wait) -> Result<()> {
+        let goal = match wait.clone() {
+            Wait::Writes(pod) => return self.await_writes(&pod, self.recorder.now()).await,
+            Wait::Decided(pod) => Goal::Decided { pod },
+            Wait::Reconciled(pod) => {
+                Goal::Reconciled { pod, after: self.last_fault(|fault| matches!(fault.kind, FaultKind::StopKubelet | FaultKind::KillKubelet)) }
+            }
+            Wait::CleanedUp(name) => {
+                let deleted = |facts: &Facts| Vec::from_iter(facts.pods.values().map(Timeline::latest).filter(|pod| pod.name == name).cloned());
+                let pods = self.recorder.read(deleted);
+                // A StatefulSet's new pod stays. If there is no other, the step waits for its eviction.
+                let all_live = pods.iter().all(|pod| pod.life == Life::Live);
+                for pod in pods.into_iter().filter(|pod| all_live || pod.life != Life::Live) {
+                    self.wait(Goal::PodGone(pod.uid.clone())).await?;
+                    self.wait(Goal::CleanedUp(pod.uid)).await?;
+                }
+                return Ok(());
+            }
+            Wait::Bound(volume) => Goal::Bound(volume),
+            Wait::Unstaged(volume) => Goal::Unstaged(volume),
+            Wait::Released(volume) => Goal::Released(volume),
+            Wait::Reclaimed(volume) => Goal::Reclaimed(volume),
+            Wait::Expanded(volume) => Goal::Expanded { bytes: self.volume(&volume)?.bytes, volume },
+            Wait::SnapshotReady(snapshot) => Goal::SnapshotReady(snapshot),
+            Wait::Ready(node) => Goal::NodeReady(self.node(node).await?.name().into()),
+            Wait::NotReady(node) => Goal::NodeNotReady(self.node(node).await?.name().into()),
+            Wait::Trapped(method) => self.trapped(method),
+            Wait::Answered(method) => Goal::Answered { method, after: self.last_fault(|_| true) },
+        };
+        self.wait(goal).await
+    }
+}

@@ -1,0 +1,132 @@
+//! Waiting for a goal, while the rules look on.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use tokio::time::Instant;
+use volquake_agent::Request;
+use volquake_history::*;
+
+use super::{Halt, Scene};
+use crate::{Rig, recorder::Recorder};
+
+/// How often the rules run during a wait, so that a scenario ends soon after it has failed.
+const JUDGE_EVERY: Duration = Duration::from_millis(500);
+/// How often to ask for what announces no change: pod folders, devices and the backend's list.
+const PROBE_EVERY: Duration = Duration::from_millis(250);
+const INVENTORY_EVERY: Duration = Duration::from_secs(1);
+/// No setting shortens the pod garbage collector's period, or a client's back-off after it was cut off.
+const KUBERNETES_DELAYS: Duration = Duration::from_secs(50);
+
+pub(super) fn plugin_kills(facts: &Facts) -> usize {
+    facts.faults.iter().filter(|span| matches!(span.fault.kind, FaultKind::KillPlugin | FaultKind::KillPod | FaultKind::PowerOff)).count()
+}
+
+impl Scene<'_> {
+    /// The driver's time-out for the goal, plus the delays that Kubernetes adds after the faults so far.
+    fn limit(&self, goal: &Goal, facts: &Facts) -> Duration {
+        let timeouts = &self.definition().timeouts;
+        let own = match goal {
+            Goal::Bound(volume) if facts.volumes.get(volume).is_some_and(|volume| volume.spec.origin.is_some()) => timeouts.data_source_provision,
+            Goal::Bound(_) | Goal::Expanded { .. } => timeouts.claim_provision,
+            Goal::PodGone(_) | Goal::CleanedUp(_) | Goal::Unstaged(_) => timeouts.pod_delete,
+            Goal::Released(_) => timeouts.pv_reclaim,
+            Goal::Empty if !facts.snapshots.is_empty() => timeouts.pv_delete + timeouts.snapshot_delete,
+            Goal::Reclaimed(_) | Goal::Empty => timeouts.pv_delete,
+            Goal::SnapshotReady(_) => timeouts.snapshot_create,
+            Goal::NodeReady(_) | Goal::NodeNotReady(_) => timeouts.node_not_ready,
+            _ => timeouts.pod_start,
+        };
+        use FaultKind::{CutApi, Freeze, KillControlPlane, OutOfService};
+        let delayed = facts.faults.iter().any(|span| matches!(span.fault.kind, OutOfService | CutApi | Freeze | KillControlPlane));
+        // The kubelet waits 10 s before a container's second restart, and twice as long each time, up to 5 minutes.
+        let crash_loop = match plugin_kills(facts) {
+            kills if kills == 0 || self.rig.first().cluster.restarts_promptly => 0,
+            kills => (10 << kills.min(5)).min(300),
+        };
+        own + if delayed { KUBERNETES_DELAYS } else { Duration::ZERO } + Duration::from_secs(crash_loop)
+    }
+
+    /// Halts the scenario at the goal's deadline, or sooner once the history shows a failure or a crash.
+    pub(super) async fn wait(&self, goal: Goal) -> Result<()> {
+        let needs_probes = matches!(goal, Goal::CleanedUp(_) | Goal::Reclaimed(_) | Goal::Empty);
+        let (started, mut changes) = (Instant::now(), self.recorder.changes());
+        let (mut next_probe, mut next_judgement) = (started, started + JUDGE_EVERY);
+        loop {
+            let mut met = self.recorder.read(|facts| goal.is_met(facts));
+            if needs_probes && (met || Instant::now() >= next_probe) {
+                self.survey().await?;
+                take_inventory(self.rig, &self.recorder).await?;
+                (met, next_probe) = (self.recorder.read(|facts| goal.is_met(facts)), Instant::now() + PROBE_EVERY);
+            }
+            if met {
+                return Ok(());
+            }
+            if Instant::now() >= next_judgement {
+                self.halt_if_decided()?;
+                if started.elapsed() > self.recorder.read(|facts| self.limit(&goal, facts)) {
+                    self.recorder.read(down_by_itself).map(|node| self.recorder.record(Event::Crash(format!("{node} became NotReady"))));
+                    self.recorder.record(Event::Deadline(goal));
+                    return Err(Halt.into());
+                }
+                next_judgement = Instant::now() + JUDGE_EVERY;
+            }
+            let wake = if needs_probes { next_probe.min(next_judgement) } else { next_judgement };
+            let _ = tokio::time::timeout_at(wake, changes.changed()).await;
+        }
+    }
+
+    fn halt_if_decided(&self) -> Result<()> {
+        let now = self.recorder.now();
+        // A finding stands once the watches have caught up with it.
+        let failed = |facts: &Facts| findings(facts).iter().any(|finding| !facts.expects(finding) && finding.t.plus_lag() < now);
+        let decided = self.recorder.read(|facts| !facts.crashes.is_empty() || !facts.troubles.is_empty() || failed(facts));
+        if decided { Err(Halt.into()) } else { Ok(()) }
+    }
+
+    /// Records the pod folders and block devices of each node that can answer.
+    pub(super) async fn survey(&self) -> Result<()> {
+        for node in self.rig.posts().flat_map(|post| &post.cluster.nodes) {
+            let name = node.name();
+            let down = |facts: &Facts| facts.node_suffered(name, &[FaultKind::PowerOff, FaultKind::Freeze], facts.now, facts.now);
+            if self.recorder.read(|facts| facts.mounts.contains_key(name) && !down(facts)) {
+                let survey: Survey = node.agent().ask(Request::Survey).await?;
+                if self.recorder.read(|facts| facts.surveys.get(name).is_none_or(|last| *last.latest() != survey)) {
+                    self.recorder.record(Event::Survey { node: name.to_owned(), survey });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists the backend's volumes for as long as it runs, so that a volume's end has a time.
+    pub(super) async fn watch_backend(&self) {
+        loop {
+            let started = Instant::now();
+            // A failure here proves nothing. One that matters comes again when a wait asks.
+            let _ = take_inventory(self.rig, &self.recorder).await;
+            tokio::time::sleep(INVENTORY_EVERY.max(started.elapsed() * 4)).await;
+        }
+    }
+}
+
+fn down_by_itself(facts: &Facts) -> Option<String> {
+    let unharmed = |node: &&Node| facts.faults.iter().all(|span| span.fault.target != node.name);
+    facts.nodes.values().filter(|node| node.initial().ready).map(Timeline::latest).filter(unharmed).find(|node| !node.ready).map(|node| node.name.clone())
+}
+
+/// Each line of the command's output is a handle, and then perhaps the name that `CreateVolume` was given.
+async fn take_inventory(rig: &Rig, recorder: &Arc<Recorder>) -> Result<()> {
+    let Some(command) = &rig.subject.definition.list_volumes else { return Ok(()) };
+    let began = recorder.now();
+    let listing = rig.run(command).await.context("the ListVolumes command failed")?;
+    let asset = |line: &str| {
+        let mut words = line.split_whitespace().map(String::from);
+        Some(Asset { handle: words.next()?, name: words.next().unwrap_or_default() })
+    };
+    let volumes: Vec<Asset> = listing.trim_start_matches('\u{feff}').lines().filter_map(asset).collect();
+    if recorder.read(|facts| facts.inventories.last().is_none_or(|(_, last)| last.began < began && last.volumes != volumes)) {
+        recorder.record(Event::Inventory(Inventory { began, volumes }));
+    }
+    Ok(())
+}

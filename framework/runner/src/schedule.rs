@@ -1,0 +1,167 @@
+//! Handing scenarios to rigs.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use volquake_cluster::{Provider, UserError};
+use volquake_history::{Judgement, Lack, Verdict, judge, measure};
+use volquake_report::{CaseResult, HISTORY_FILE, Progress};
+use volquake_scenario::{Capability, DriverDefinition, Scenario};
+
+use crate::{Rig, Subject, recorder::Recorder, scene::Scene};
+
+pub struct Job {
+    /// The name of its result, and of its folder in the report.
+    pub name: String,
+    pub scenario: Arc<Scenario>,
+    pub subject: Arc<Subject>,
+}
+
+pub struct Settings {
+    pub provider: Arc<dyn Provider>,
+    /// The image of test pods.
+    pub image: String,
+    /// How many rigs run side by side.
+    pub jobs: usize,
+    pub report_folder: PathBuf,
+    /// Leave the clusters running.
+    pub keep: bool,
+    pub interrupted: CancellationToken,
+}
+
+/// What a run has to say beside its results.
+#[derive(Default)]
+pub struct Outcome {
+    /// What was found out about the driver.
+    pub notes: BTreeSet<String>,
+    /// A mistake of the user's that only a cluster could show.
+    pub user_error: Option<String>,
+    pub kept: Vec<PathBuf>,
+}
+
+fn lack(capability: Capability, reason: Option<String>) -> Option<Lack> {
+    reason.map(|reason| Lack { capability: capability.to_string(), reason })
+}
+
+/// What the scenario needs and the driver's definition or the provider rules out. No cluster is needed to tell.
+pub fn lacks(scenario: &Scenario, definition: &DriverDefinition, provider: impl Fn(Capability) -> Option<String>) -> Vec<Lack> {
+    scenario.all_needs().into_iter().filter_map(|need| lack(need, definition.lacks(need).or_else(|| provider(need)))).collect()
+}
+
+struct Run<'a> {
+    settings: &'a Settings,
+    queue: Mutex<VecDeque<Job>>,
+    progress: &'a (dyn Fn(Progress) + Sync),
+    outcome: Mutex<Outcome>,
+    /// The drivers that could not be set up, each with the reason. Their other jobs do not try again.
+    broken: Mutex<Vec<(Arc<Subject>, String)>>,
+}
+
+/// Runs the jobs, and reports each result to `progress`. A job that an interruption keeps from starting has none.
+pub async fn run(jobs: Vec<Job>, settings: &Settings, progress: &(dyn Fn(Progress) + Sync)) -> Outcome {
+    let workers = settings.jobs.min(settings.provider.max_labs()).min(jobs.len());
+    let run = Run { settings, queue: Mutex::new(jobs.into()), progress, outcome: Mutex::default(), broken: Mutex::default() };
+    futures::future::join_all((0..workers).map(|_| run.work())).await;
+    run.outcome.into_inner()
+}
+
+impl Run<'_> {
+    async fn work(&self) {
+        let mut rig: Option<Rig> = None;
+        while let Some(job) = self.next(rig.as_ref()) {
+            self.retire(rig.take_if(|rig| !Arc::ptr_eq(&rig.subject, &job.subject))).await;
+            (self.progress)(Progress::Started(&job.name));
+            let (result, fresh) = self.attempt(&job, &mut rig).await.unwrap_or_else(|error| {
+                (self.result(&job, Judgement::without_history(Verdict::Inconclusive, format!("{error:#}"))), false)
+            });
+            if let Some(rig) = rig.as_ref().filter(|_| matches!(result.judgement.verdict, Verdict::Failed | Verdict::Known | Verdict::Inconclusive)) {
+                if let Err(error) = save_logs(rig, &self.settings.report_folder.join(&job.name)).await {
+                    tracing::warn!("cannot save the logs: {error:#}");
+                }
+            }
+            (self.progress)(Progress::Finished(result));
+            self.retire(rig.take_if(|_| !fresh)).await;
+        }
+        self.retire(rig).await;
+    }
+
+    /// Prefers a job that the worker's rig can run.
+    fn next(&self, rig: Option<&Rig>) -> Option<Job> {
+        let mut queue = self.queue.lock();
+        let index = rig.and_then(|rig| queue.iter().position(|job| Arc::ptr_eq(&job.subject, &rig.subject)));
+        queue.remove(index.unwrap_or(0)).filter(|_| !self.settings.interrupted.is_cancelled())
+    }
+
+    fn result(&self, job: &Job, judgement: Judgement) -> CaseResult {
+        CaseResult::new(&job.name, &job.scenario.tags, judgement)
+    }
+
+    async fn boot<'r>(&self, job: &Job, slot: &'r mut Option<Rig>) -> Result<&'r Rig> {
+        if slot.is_none() {
+            if let Some((_, reason)) = self.broken.lock().iter().find(|(subject, _)| Arc::ptr_eq(subject, &job.subject)) {
+                anyhow::bail!("{reason}");
+            }
+            (self.progress)(Progress::Step(&job.name, "boot a cluster and install the driver"));
+            let boot = async {
+                let rig = Rig::new(self.settings.provider.as_ref(), job.subject.clone(), self.settings.image.clone()).await?;
+                slot.insert(rig).boot().await
+            };
+            let booted = self.settings.interrupted.run_until_cancelled(boot).await;
+            booted.unwrap_or_else(|| Err(anyhow::anyhow!("the run was interrupted"))).inspect_err(|error| {
+                self.broken.lock().push((job.subject.clone(), format!("{error:#}")));
+                self.outcome.lock().user_error = error.is::<UserError>().then(|| error.to_string());
+            })?;
+        }
+        let rig = slot.as_ref().expect("it was just filled");
+        self.outcome.lock().notes.insert(rig.first().topology.clone());
+        Ok(rig)
+    }
+
+    /// The result, and whether the rig is as good as new.
+    async fn attempt(&self, job: &Job, slot: &mut Option<Rig>) -> Result<(CaseResult, bool)> {
+        let rig = self.boot(job, slot).await?;
+        let missing = |need| self.settings.provider.lacks(&need).or_else(|| rig.lacks(need));
+        let lacking = lacks(&job.scenario, &job.subject.definition, missing);
+        if !lacking.is_empty() {
+            return Ok((self.result(job, Judgement::skipped(lacking)), true));
+        }
+
+        let folder = self.settings.report_folder.join(&job.name);
+        fs_err::create_dir_all(&folder)?;
+        let (started, recorder) = (Instant::now(), Arc::new(Recorder::create(&folder.join(HISTORY_FILE), rig.redactor.clone())?));
+        let lacks = |need| lack(need, job.subject.definition.lacks(need).or_else(|| missing(need)));
+        let on_step = |step: &str| (self.progress)(Progress::Step(&job.name, step));
+        let scene = Scene::new(rig, &job.scenario, recorder.clone(), &lacks, &on_step);
+        scene.play(self.settings.interrupted.cancelled()).await;
+
+        let mut result = self.result(job, recorder.read(judge));
+        (result.seconds, result.measures) = (started.elapsed().as_secs_f64(), recorder.read(measure));
+        let fresh = matches!(result.judgement.verdict, Verdict::Passed | Verdict::Known) && scene.leaves_rig_fresh();
+        Ok((result, fresh))
+    }
+
+    async fn retire(&self, rig: Option<Rig>) {
+        let Some(rig) = rig else { return };
+        if self.settings.keep {
+            self.outcome.lock().kept.extend(rig.posts().map(|post| post.cluster.kubeconfig.clone()));
+        } else if let Err(error) = rig.into_lab().destroy().await {
+            tracing::warn!("cannot remove a cluster yet: {error:#}");
+        }
+    }
+}
+
+async fn save_logs(rig: &Rig, folder: &Path) -> Result<()> {
+    fs_err::create_dir_all(folder.join("logs"))?;
+    for (name, text) in rig.lab.logs().await {
+        let name = &name[..name.floor_char_boundary(250)];
+        fs_err::write(folder.join("logs").join(name), rig.redactor.bytes(&text))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! What a scenario can need of a driver or a provider.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Capability {
+    // Declared in the driver definition.
+    Persistence,
+    Block,
+    Multipods,
+    Rwx,
+    ReadWriteOncePod,
+    Snapshots,
+    Clones,
+    Expansion,
+    Ext4,
+    Xfs,
+    Fencing,
+    FailReadsHook,
+    LagStatusHook,
+    // Discovered from the running driver.
+    TwoNodes,
+    Attach,
+    NoAttach,
+    Stage,
+    Proxy,
+    // Offered by the provider.
+    Power,
+    Freeze,
+    DeleteNode,
+    ControlPlane,
+    SecondCluster,
+}

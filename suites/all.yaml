@@ -1,0 +1,3 @@
+title: Everything that is not slow
+suites: [driver]
+skip-tags: [Slow]

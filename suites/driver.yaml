@@ -1,0 +1,3 @@
+title: What a vendor certifies
+suites: [smoke]
+tags: [Driver]
