@@ -74,9 +74,7 @@ impl Goal {
             Vec::from_iter((!met).then(|| Pending::new(Rule::Recovery, Blame::Unknown, what())))
         };
         let sessions = |pod: &str| facts.sessions.iter().filter(|s| s.session.name == pod).collect::<Vec<_>>();
-        let node_is = |node: &str, ready| {
-            facts.nodes.get(node).is_some_and(|n| n.latest().life == Life::Live && n.latest().ready == ready)
-        };
+        let is_ready = |node: &str| facts.nodes.get(node).is_some_and(|n| n.latest().life == Life::Live && n.latest().ready);
         match self {
             Goal::Writing { pod, after, count } => {
                 let writes = sessions(pod).into_iter().flat_map(|session| session.writes_after(*after));
@@ -138,8 +136,8 @@ impl Goal {
                 let ready = facts.snapshots.values().map(Timeline::latest).any(|snapshot| snapshot.name == *name && snapshot.ready);
                 unless(ready, &|| format!("snapshot {name} is not ready"))
             }
-            Goal::NodeReady(node) => unless(node_is(node, true), &|| format!("node {node} is not Ready")),
-            Goal::NodeNotReady(node) => ineffective(node_is(node, false), format!("node {node} is still Ready")),
+            Goal::NodeReady(node) => unless(is_ready(node), &|| format!("node {node} is not Ready")),
+            Goal::NodeNotReady(node) => ineffective(!is_ready(node), format!("node {node} is still Ready")),
             Goal::DriverReady(count) => residue::unready_driver(facts, *count),
             Goal::Answered { method, after } => {
                 let answered = facts.calls.iter().any(|c| c.at > *after && c.call.method == *method && c.reply.is_some());

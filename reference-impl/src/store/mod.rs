@@ -7,6 +7,8 @@ mod catalogue;
 mod client;
 mod protocol;
 mod server;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use client::{Client, Disk};
 pub(crate) use protocol::*;

@@ -91,7 +91,9 @@ impl Lines {
         let selector = Vec::from_iter(definition.pods.labels.iter().cloned().chain([format!("!{OWNER_LABEL}")])).join(",");
         let agents: HashMap<String, Agent> = cluster.nodes.iter().map(|node| (node.name().to_owned(), node.agent())).collect();
         let (declared, state, open) = (definition.sockets.clone(), shared.clone(), lines.clone());
+        let (client, prompt) = (cluster.client.clone(), cluster.restarts_promptly);
         let watch = async move {
+            let mut nudges = JoinSet::new();
             let mut events = watcher(pods, watcher::Config::default().labels(&selector)).backoff(observe::Steady).boxed();
             let mut tracker = observe::Tracker::default();
             while let Some(event) = events.next().await {
@@ -103,6 +105,9 @@ impl Lines {
                     let summary = observe::driver_pod(&pod, life);
                     if state.pods.lock().insert(summary.uid.clone(), summary.clone()).as_ref() != Some(&summary) {
                         state.record(Event::DriverPod(summary.clone()));
+                    }
+                    if prompt && life == Life::Live && is_backing_off(&pod) {
+                        nudges.spawn(nudge(Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default()), pod.name_any()));
                     }
                     let Some((node, agent)) = summary.node.and_then(|node| agents.get_key_value(&node)) else { continue };
                     let in_daemon_set = pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
@@ -149,6 +154,20 @@ impl Lines {
         pods.retain(|_, pod| pod.life != Life::Gone);
         pods.values().for_each(|pod| self.shared.record(Event::DriverPod(pod.clone())));
     }
+}
+
+fn is_backing_off(pod: &Pod) -> bool {
+    let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    containers.any(|container| !container.ready && container.restart_count > 0)
+}
+
+/// After a container's back-off, the kubelet takes 10 s to look at its pod again, unless the pod changes. The change
+/// comes back as an event, so this repeats for as long as the container is down.
+async fn nudge(pods: Api<Pod>, name: String) -> kube::Result<Pod> {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let second = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let patch = serde_json::json!({"metadata": {"annotations": {"volquake.io/nudge": second.to_string()}}});
+    pods.patch(&name, &Default::default(), &kube::api::Patch::Merge(patch)).await
 }
 
 /// Dials again whenever the node comes back.
