@@ -108,14 +108,14 @@ spec:
             - plugin
             - --node=$(NODE)
             - --attach=${ATTACH}
-            - --endpoint=unix:///var/lib/kubelet/plugins/${NAME}/csi.sock
-            - --kubelet-root=/var/lib/kubelet
+            - --endpoint=unix://${KUBELET}/plugins/${NAME}/csi.sock
+            - --kubelet-root=${KUBELET}
           env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: node}}]
           securityContext: {privileged: true}
           volumeMounts:
-            - {name: kubelet, mountPath: /var/lib/kubelet, mountPropagation: Bidirectional}
+            - {name: kubelet, mountPath: "${KUBELET}", mountPropagation: Bidirectional}
             - {name: dev, mountPath: /dev}
       volumes:
-        - {name: kubelet, hostPath: {path: /var/lib/kubelet}}
+        - {name: kubelet, hostPath: {path: "${KUBELET}"}}
         - {name: dev, hostPath: {path: /dev}}

@@ -31,10 +31,11 @@ impl Deployment {
     }
 
     /// `${VOLQUAKE_BACKEND}` stays in them, for the store's address.
-    pub fn manifests(&self, image: &str) -> String {
+    pub fn manifests(&self, image: &str, kubelet_root: &str) -> String {
         let values = [
             ("${NAME}", DRIVER_NAME),
             ("${IMAGE}", image),
+            ("${KUBELET}", kubelet_root),
             ("${ATTACH}", if self.attach { "true" } else { "false" }),
             ("${DEFECT}", &self.defect_name()),
             ("${SECRET}", &self.secret),

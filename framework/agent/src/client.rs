@@ -1,6 +1,6 @@
 //! The runner's end of a node's agent.
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use futures::{FutureExt, future::BoxFuture};
@@ -12,13 +12,13 @@ use crate::{Request, Wire};
 #[derive(Clone)]
 pub struct Agent {
     machine: String,
-    connect: Arc<dyn Fn() -> BoxFuture<'static, io::Result<Wire>> + Send + Sync>,
+    connect: Arc<dyn Fn() -> BoxFuture<'static, Result<Wire>> + Send + Sync>,
 }
 
 impl Agent {
     pub fn new<F>(machine: &str, connect: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
-        F: Future<Output = io::Result<Wire>> + Send + 'static,
+        F: Future<Output = Result<Wire>> + Send + 'static,
     {
         Agent { machine: machine.to_owned(), connect: Arc::new(move || connect().boxed()) }
     }

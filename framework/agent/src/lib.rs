@@ -4,6 +4,7 @@
 //! and then belongs to it: when the connection closes, whatever it set up is undone.
 
 mod client;
+mod mux;
 mod probe;
 mod protocol;
 pub mod proxy;
@@ -13,6 +14,7 @@ mod wire;
 pub mod workload;
 
 pub use client::Agent;
+pub use mux::{Dial, Multiplexer};
 pub use protocol::*;
-pub use server::serve;
+pub use server::Server;
 pub use wire::{Stream, Wire};

@@ -63,9 +63,12 @@ pub(crate) fn survey(kubelet_root: &Path) -> Result<Survey> {
     for entry in fs_err::read_dir(kubelet_root.join("pods"))? {
         survey.pod_dirs.push(entry?.file_name().to_string_lossy().into_owned());
     }
+    // A node in a container, such as kind's, sees the loop devices of every node on its host.
+    const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
+    let shares_loops = Path::new("/dev/loop-control").exists() && fs_err::metadata("/proc/self/ns/pid")?.ino() != FIRST_PID_NAMESPACE;
     for entry in fs_err::read_dir("/dev")? {
         let entry = entry?;
-        if entry.file_type()?.is_block_device() {
+        if entry.file_type()?.is_block_device() && !(shares_loops && entry.file_name().as_encoded_bytes().starts_with(b"loop")) {
             let device = entry.metadata()?.rdev();
             let size = std::fs::read_to_string(format!("/sys/dev/block/{}:{}/size", major(device), minor(device)));
             if size.is_ok_and(|size| size.trim() != "0") {

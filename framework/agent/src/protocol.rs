@@ -11,6 +11,8 @@ pub enum Request {
     Run { argv: Vec<String>, input: String },
     /// Answers whether the node's firewall lets a packet leave for the address.
     CanSend(SocketAddr),
+    /// Answers with the node's TCP port by which the runner came, if it came by one. No cut may close it.
+    Lifeline,
     /// Sends the volume mounts now, and again on each change.
     WatchMounts,
     Survey,
@@ -22,6 +24,8 @@ pub enum Request {
     HoldOpen(PathBuf),
     /// Waits for the workload of the pod with this UID, then carries [`crate::workload::Op`]s to it.
     Workload(String),
+    /// Carries bytes to and from a TCP connection.
+    Dial(SocketAddr),
     /// Kills the workload of the pod with this UID.
     KillWorkload(String),
     /// Puts the CSI proxy in front of a socket. A relative path is under the kubelet's root folder.

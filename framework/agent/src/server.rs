@@ -16,18 +16,11 @@ use crate::{Request, Wire, probe, proxy, services::Services, workload};
 /// How often to look for a socket whose folder does not exist yet, and so cannot be watched.
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
-struct Node {
+#[derive(Clone)]
+pub struct Server {
     kubelet_root: PathBuf,
-    services: Services,
-}
-
-pub async fn serve(listener: UnixListener, kubelet_root: PathBuf) -> Result<()> {
-    let node = Arc::new(Node { kubelet_root, services: Services::default() });
-    loop {
-        let (stream, _) = listener.accept().await?;
-        let node = node.clone();
-        tokio::spawn(async move { node.handle(Wire::new(stream)).await });
-    }
+    lifeline: Option<u16>,
+    services: Arc<Services>,
 }
 
 /// Sends the first line of an answer.
@@ -35,13 +28,25 @@ pub(crate) async fn answer(wire: &mut Wire, result: Result<impl Serialize>) -> R
     wire.send(&result.map_err(|error| format!("{error:#}"))).await
 }
 
-impl Node {
-    async fn handle(&self, mut wire: Wire) -> Result<()> {
+impl Server {
+    pub fn new(kubelet_root: PathBuf, lifeline: Option<u16>) -> Self {
+        Server { kubelet_root, lifeline, services: Arc::default() }
+    }
+
+    pub async fn serve(self, listener: UnixListener) -> Result<()> {
+        loop {
+            let ((stream, _), server) = (listener.accept().await?, self.clone());
+            tokio::spawn(async move { server.handle(Wire::new(stream)).await });
+        }
+    }
+
+    pub(crate) async fn handle(&self, mut wire: Wire) -> Result<()> {
         let wire = &mut wire;
         match wire.receive().await? {
             Request::Ping => answer(wire, Ok(())).await,
             Request::Run { argv, input } => answer(wire, run(&argv, &input).await).await,
             Request::CanSend(address) => answer(wire, probe::can_send(address)).await,
+            Request::Lifeline => answer(wire, Ok(self.lifeline)).await,
             Request::WatchMounts => probe::watch_mounts(wire).await,
             Request::Survey => answer(wire, probe::survey(&self.kubelet_root)).await,
             Request::SyncDisk => {
@@ -67,6 +72,13 @@ impl Node {
                 answer(wire, Ok(())).await?;
                 wire.splice(&mut workload).await
             }
+            Request::Dial(address) => match tokio::net::TcpStream::connect(address).await {
+                Ok(mut stream) => {
+                    answer(wire, Ok(())).await?;
+                    wire.splice(&mut stream).await
+                }
+                Err(error) => answer(wire, Err::<(), _>(error.into())).await,
+            },
             Request::KillWorkload(pod) => {
                 let killed = async { kill_peer(&self.dial_workload(&pod).await?) };
                 answer(wire, killed.await).await

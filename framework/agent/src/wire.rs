@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct Wire {
     stream: BufReader<Box<dyn Stream>>,
@@ -36,13 +36,18 @@ impl Wire {
         let _ = self.stream.fill_buf().await;
     }
 
-    pub(crate) async fn splice(&mut self, other: &mut impl Stream) -> Result<()> {
-        let (mut from_here, mut to_here) = tokio::io::split(&mut self.stream);
-        let (mut from_there, mut to_there) = tokio::io::split(other);
-        tokio::select! {
-            copied = tokio::io::copy(&mut from_here, &mut to_there) => copied?,
-            copied = tokio::io::copy(&mut from_there, &mut to_here) => copied?,
-        };
-        Ok(())
+    /// Carries raw bytes from here on.
+    pub async fn splice(&mut self, other: &mut impl Stream) -> Result<()> {
+        splice(&mut self.stream, other).await
     }
+}
+
+/// Ends as soon as either side does.
+pub(crate) async fn splice(here: &mut impl Stream, there: &mut impl Stream) -> Result<()> {
+    let ((mut from_here, mut to_here), (mut from_there, mut to_there)) = (tokio::io::split(here), tokio::io::split(there));
+    tokio::select! {
+        copied = tokio::io::copy(&mut from_here, &mut to_there) => copied?,
+        copied = tokio::io::copy(&mut from_there, &mut to_here) => copied?,
+    };
+    Ok(())
 }

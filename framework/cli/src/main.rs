@@ -5,6 +5,7 @@ mod options;
 mod reporting;
 mod session;
 mod subject;
+mod target;
 
 use std::process::ExitCode;
 
@@ -24,7 +25,7 @@ const EXIT_INCONCLUSIVE: u8 = 3;
 )]
 enum Command {
     /// Run scenarios on a real cluster. With no selection, the smoke suite
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// List scenarios with their tags
     List(inspect::List),
     /// Check scenario, suite and driver definition files
@@ -32,14 +33,16 @@ enum Command {
     /// Judge the saved histories of a report folder again
     Check(check::Check),
     /// Prove that each defect of the reference implementation is caught
-    Selftest(selftest::Selftest),
+    Selftest(Box<selftest::Selftest>),
     /// Start or remove a cluster to work with by hand
     #[command(subcommand)]
     Cluster(ClusterCommand),
     /// Check that this machine can run clusters
-    Doctor,
-    /// Remove whatever dead runs have left on this machine
-    Cleanup,
+    Doctor(Box<host::Doctor>),
+    /// Remove whatever dead runs have left, on this machine or in your cluster
+    Cleanup(host::Cleanup),
+    /// Print the names of Volquake's images, and export them for your registry
+    Images(host::Images),
     /// The programs of the reference implementation
     #[command(subcommand)]
     Reference(volquake_reference::Command),
@@ -67,11 +70,16 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Selftest(selftest) => selftest.run(),
         Command::Cluster(ClusterCommand::Up(up)) => up.run(),
         Command::Cluster(ClusterCommand::Down { id }) => host::down(id.as_deref()),
-        Command::Doctor => host::doctor(),
-        Command::Cleanup => host::cleanup(),
+        Command::Doctor(doctor) => doctor.run(),
+        Command::Images(images) => images.run(),
+        Command::Cleanup(cleanup) => cleanup.run(),
         Command::Reference(program) => program.run().map(|()| 0),
         Command::Internal(program) => program.run().map(|()| 0),
     }
+}
+
+fn block_on<T>(program: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(program)
 }
 
 /// Prints a line, and does not mind a closed pipe.

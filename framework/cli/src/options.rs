@@ -9,7 +9,7 @@ use clap::{
 };
 use regex::Regex;
 use strum::{IntoEnumIterator, VariantNames};
-use volquake_cluster::{Timers, sandbox::DEFAULT_VERSION, user_error};
+use volquake_cluster::{Risk, Timers, remote::Access, user_error};
 use volquake_history::Rule;
 use volquake_reference::Defect;
 use volquake_report::Gate;
@@ -51,28 +51,84 @@ impl SelectionOptions {
 pub enum ProviderName {
     /// Linux namespaces on this machine
     Sandbox,
+    /// The real kind and Docker
+    Kind,
+    /// QEMU guests, each with its own kernel
+    Vm,
+    /// Your own cluster
+    Existing,
+}
+
+/// Which cluster, as far as `cleanup` needs to know too.
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct PlaceOptions {
+    #[arg(long, default_value = "sandbox", ignore_case = true)]
+    pub provider: ProviderName,
+    /// kind: use this cluster instead of making one
+    #[arg(long, value_name = "NAME")]
+    pub kind_cluster: Option<String>,
+    /// existing: [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// existing: the cluster's context. The current one is never assumed
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// existing: SSH logins, power commands and the kubelet's unit and root folder
+    #[arg(long, value_name = "FILE")]
+    pub nodes: Option<PathBuf>,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterOptions {
-    #[arg(long, default_value = "sandbox", ignore_case = true)]
-    pub provider: ProviderName,
-    /// A release from 1.29 to 1.34, or a folder of binaries
-    #[arg(long, value_name = "VERSION|DIR", default_value = DEFAULT_VERSION)]
-    pub kubernetes: String,
-    /// Whether Kubernetes notices a lost node, and retries, sooner than it does by default
-    #[arg(long, default_value = "fast", value_parser = one_of::<Timers>(), ignore_case = true)]
-    pub timers: Timers,
-    /// Let the sandbox open TCP connections to this network, such as a backend's or a registry's
+    #[command(flatten)]
+    pub place: PlaceOptions,
+    /// A release from 1.29 to 1.34, or a folder of binaries [default: 1.34.3]
+    #[arg(long, value_name = "VERSION|DIR")]
+    pub kubernetes: Option<String>,
+    /// Whether Kubernetes notices a lost node, and retries, sooner than it does by default [default: fast]
+    #[arg(long, value_parser = one_of::<Timers>(), ignore_case = true)]
+    pub timers: Option<Timers>,
+    /// sandbox, vm: let the cluster open TCP connections to this network, such as a backend's or a registry's
     #[arg(long, value_name = "CIDR")]
     pub allow_network: Vec<ipnet::Ipv4Net>,
+    /// kind: the node image [default: the official one]
+    #[arg(long, value_name = "IMAGE", conflicts_with = "kubernetes")]
+    pub kind_image: Option<String>,
+    /// kind: a cluster configuration
+    #[arg(long, value_name = "FILE")]
+    pub kind_config: Option<PathBuf>,
+    /// vm: a cloud image with cloud-init [default: a small system that is built once]
+    #[arg(long, value_name = "FILE")]
+    pub vm_image: Option<PathBuf>,
+    /// existing: the cluster that volumes migrate to [default: another namespace of the first]
+    #[arg(long, value_name = "NAME")]
+    pub second_context: Option<String>,
+    /// existing: how nodes are reached [default: ssh if --nodes has an `ssh` section, or else pod]
+    #[arg(long, value_parser = one_of::<Access>(), ignore_case = true)]
+    pub node_access: Option<Access>,
+    /// existing: where `volquake images` were pushed
+    #[arg(long, value_name = "PREFIX")]
+    pub registry: Option<String>,
+    /// existing: a Docker config.json with the registry's credentials
+    #[arg(long, value_name = "FILE", requires = "registry")]
+    pub pull_secret: Option<PathBuf>,
+    /// A label selector for the nodes that may be disrupted, on a cluster that Volquake did not create
+    #[arg(long, value_name = "SELECTOR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub disrupt_nodes: Option<String>,
+    /// Risks that you accept on such a cluster
+    #[arg(long, value_name = "RISK", value_delimiter = ',', value_parser = one_of::<Risk>(), ignore_case = true, requires = "disrupt_nodes")]
+    pub allow: Vec<Risk>,
+    /// On such a cluster, a fault undoes itself this many seconds after Volquake's last sign of life
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(15..=3600))]
+    pub fault_timer: u64,
 }
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Driver")]
 pub struct DriverOptions {
-    /// An upstream DriverDefinition file, or `reference` (the default), or `reference-no-attach`
+    /// An upstream DriverDefinition file, `reference` (the default) or `reference-no-attach`. `cluster up` also takes `none`
     #[arg(long, value_name = "FILE")]
     pub driver: Option<PathBuf>,
     /// The driver's manifests: a file, a folder, a kustomization or a Helm chart

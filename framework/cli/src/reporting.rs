@@ -72,6 +72,7 @@ impl Reporter {
     /// Returns the exit code.
     pub fn finish(&self, outcome: Outcome) -> Result<u8> {
         let (report, terminal) = &mut *self.state();
+        report.tested.extend(outcome.tested);
         report.notes.extend(outcome.notes);
         terminal.summary(report);
         self.folder.write(report)?;

@@ -16,7 +16,7 @@ use volquake_reference::{
 use volquake_runner::Subject;
 use volquake_scenario::{DriverDefinition, yaml::Source};
 
-use crate::options::{ClusterOptions, DriverOptions};
+use crate::{options::DriverOptions, target::Target};
 
 /// A driver whose files have been read. The reference driver's manifests wait for the name of its image.
 pub enum Driver {
@@ -29,9 +29,13 @@ impl Driver {
         Driver::Reference(Deployment::new(attach, defect))
     }
 
-    pub fn load(options: &DriverOptions, cluster: &ClusterOptions) -> Result<Self> {
+    pub fn load(options: &DriverOptions, target: &Target) -> Result<Self> {
         if let Some(archive) = options.image.iter().find(|archive| !archive.is_file()) {
             return Err(user_error!("--image {}: there is no such file", archive.display()));
+        }
+        let foreign = target.options.place.is_foreign();
+        if foreign && !(options.install.is_empty() && options.image.is_empty()) {
+            return Err(user_error!("--install and --image are for a cluster that Volquake creates. On yours, install the driver first"));
         }
         let file = options.driver.as_deref().unwrap_or(Path::new("reference"));
         if let Some(name @ ("reference" | "reference-no-attach")) = file.to_str() {
@@ -45,10 +49,10 @@ impl Driver {
         }
         let definition = DriverDefinition::parse(&Source::read(file)?)?;
         definition.warnings.iter().for_each(|warning| eprintln!("warning: {}", volquake_report::printable(warning)));
-        if options.install.is_empty() {
+        if options.install.is_empty() && !foreign {
             return Err(user_error!("a new cluster has no driver: give --install its manifests, and --image its images"));
         }
-        let kubernetes = volquake_cluster::sandbox::Release::resolve(&cluster.kubernetes)?.unwrap_or(volquake_cluster::sandbox::DEFAULT_VERSION);
+        let kubernetes = target.version()?;
         let namespace = options.namespace.as_deref().unwrap_or("default");
         let mut manifests = Manifests::read(&Sources { paths: &options.install, helm_values: &options.values, namespace, kubernetes }, &Cache::open())?;
         if !options.image.is_empty() {
@@ -73,12 +77,12 @@ impl Driver {
         self.tools().iter().map(|(name, package)| Requirement::tool(name, package)).collect()
     }
 
-    pub fn subject(&self, image: &str) -> Result<Subject> {
+    pub fn subject(&self, image: &str, kubelet_root: &str) -> Result<Subject> {
         let definition = self.definition()?;
         Ok(match self {
             Driver::Vendor(_, manifests) => Subject { definition, manifests: manifests.clone(), backend: None },
             Driver::Reference(deployment) => {
-                let objects = Source::new("the reference driver's manifests", &deployment.manifests(image)).objects()?;
+                let objects = Source::new("the reference driver's manifests", &deployment.manifests(image, kubelet_root)).objects()?;
                 let backend = Backend { arguments: deployment.store_arguments(), env: deployment.environment(), port: STORE_PORT };
                 Subject { definition, manifests: Manifests { objects, namespace: "volquake-reference".into() }, backend: Some(backend) }
             }

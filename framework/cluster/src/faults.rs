@@ -3,10 +3,13 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1 as core;
+use kube::{Api, api::Patch};
+use serde_json::json;
 use volquake_agent::Request;
 use volquake_scenario::Link;
 
-use crate::Node;
+use crate::{Node, poll_until};
 
 fn table(link: Link) -> String {
     format!("inet volquake-{link}")
@@ -15,18 +18,23 @@ fn table(link: Link) -> String {
 /// Drops packets without an answer, in both directions. Traffic inside the node goes on.
 ///
 /// Storage is whatever is not the API server, so the cut also works for a backend whose address we do not know.
-pub async fn cut(node: &dyn Node, link: Link, api: SocketAddr) -> Result<()> {
-    let agent = node.agent();
-    let (host, port) = (api.ip(), api.port());
-    let route = agent.run(&["ip", "route", "get", &host.to_string()], "").await?;
+pub async fn cut(node: &dyn Node, link: Link, api: &[SocketAddr]) -> Result<()> {
+    let (agent, first) = (node.agent(), api[0]);
+    let route = agent.run(&["ip", "route", "get", &first.ip().to_string()], "").await?;
     let uplink = route.split_whitespace().skip_while(|word| *word != "dev").nth(1).context("no route to the API server")?;
-    let family = if api.is_ipv4() { "ip" } else { "ip6" };
-    let rules = |interface: &str, end: char| {
-        let api = format!("{family} {end}addr {host} meta l4proto {{ 6, 17 }} th {end}port {port}");
-        match link {
-            Link::Api => format!("{api} drop"),
-            Link::Storage => format!("{api} accept; {interface} \"{uplink}\" drop"),
-        }
+    let lifeline: Option<u16> = agent.ask(Request::Lifeline).await?;
+    let rules = |interface: &str, far: char, near: char| {
+        let verdict = if link == Link::Api { "drop" } else { "accept" };
+        let to_api = api.iter().map(|address| {
+            // A node may know the API server under more addresses than we do. Only port 443 is too common to go by.
+            let family = if address.is_ipv4() { "ip" } else { "ip6" };
+            let host = if address.port() == 443 { format!("{family} {far}addr {}", address.ip()) } else { String::new() };
+            format!("{host} meta l4proto {{ 6, 17 }} th {far}port {} {verdict}", address.port())
+        });
+        let lifelines = lifeline.into_iter().map(|port| format!("tcp {near}port {port} accept"));
+        // Neighbour discovery must go on, or IPv6 would lose the API server too.
+        let rest = (link == Link::Storage).then(|| format!("meta l4proto != 58 {interface} \"{uplink}\" drop"));
+        Vec::from_iter(lifelines.chain(to_api).chain(rest)).join("; ")
     };
     let script = format!(
         "table {} {{
@@ -34,19 +42,44 @@ pub async fn cut(node: &dyn Node, link: Link, api: SocketAddr) -> Result<()> {
             chain in {{ type filter hook prerouting priority -200; {}; }}
         }}",
         table(link),
-        rules("oifname", 'd'),
-        rules("iifname", 's'),
+        rules("oifname", 'd', 's'),
+        rules("iifname", 's', 'd'),
     );
     agent.run(&["nft", "-f", "-"], &script).await?;
 
     const DISCARD: u16 = 9;
-    let probe = SocketAddr::new(host, if link == Link::Api { port } else { DISCARD });
+    let probe = SocketAddr::new(first.ip(), if link == Link::Api { first.port() } else { DISCARD });
     ensure!(!agent.ask::<bool>(Request::CanSend(probe)).await?, "{} can still reach {link} after the cut", node.name());
     Ok(())
 }
 
+/// The command that ends a cut. It also succeeds if there is none.
+pub(crate) fn reconnect_command(link: Link) -> [String; 2] {
+    ["nft".into(), format!("add table {0}; delete table {0}", table(link))]
+}
+
 pub async fn reconnect(node: &dyn Node, link: Link) -> Result<()> {
-    node.agent().run(&["nft", "-f", "-"], &format!("delete table {}", table(link))).await.map(drop)
+    node.agent().run(&reconnect_command(link).each_ref().map(String::as_str), "").await.map(drop)
+}
+
+/// Whether the node has the programs that a cut needs.
+pub async fn has_firewall(node: &dyn Node) -> bool {
+    node.agent().run(&["sh", "-c", "command -v ip && nft list tables"], "").await.is_ok()
+}
+
+pub async fn set_out_of_service(client: &kube::Client, node: &str, on: bool) -> Result<()> {
+    const KEY: &str = "node.kubernetes.io/out-of-service";
+    let api = Api::<core::Node>::all(client.clone());
+    // The node controller changes the same list, so the patch names a version and may need another try.
+    let patch = || async {
+        let Some(object) = api.get_opt(node).await? else { return Ok(ensure!(!on, "the node does not exist")) };
+        let mut taints = object.spec.and_then(|spec| spec.taints).unwrap_or_default();
+        taints.retain(|taint| taint.key != KEY);
+        taints.extend(on.then(|| core::Taint { key: KEY.into(), value: Some("nodeshutdown".into()), effect: "NoExecute".into(), time_added: None }));
+        let patch = json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "spec": {"taints": taints}});
+        Ok(api.patch(node, &Default::default(), &Patch::Merge(patch)).await.map(drop)?)
+    };
+    poll_until("the taint to change", Duration::from_secs(10), patch).await
 }
 
 pub async fn freeze(node: &dyn Node) -> Result<()> {

@@ -49,7 +49,19 @@ fn header(kind: tar::EntryType, size: u64) -> tar::Header {
     header
 }
 
-fn layer(files: &BTreeMap<PathBuf, PathBuf>) -> Result<Vec<u8>> {
+/// The `volquake` command with its libraries, as a tar archive, for a node whose own libraries may differ.
+///
+/// Its `run` script starts the command.
+pub(crate) fn bundle(executable: &Path) -> Result<Vec<u8>> {
+    let files = with_libraries([(EXECUTABLE.into(), executable.to_owned())].into());
+    let flat = files.into_iter().filter_map(|(path, source)| Some((Path::new("/").join(path.file_name()?), source)));
+    let mut tar = archive(&flat.collect())?;
+    let script = "#!/bin/sh\nhere=${0%/*}\nexec \"$here/ld-linux-x86-64.so.2\" --library-path \"$here\" \"$here/volquake\" \"$@\"\n";
+    tar.append_data(&mut header(tar::EntryType::Regular, script.len() as u64), "run", script.as_bytes())?;
+    Ok(tar.into_inner()?)
+}
+
+fn archive(files: &BTreeMap<PathBuf, PathBuf>) -> Result<tar::Builder<Vec<u8>>> {
     let mut tar = tar::Builder::new(Vec::new());
     let folders: BTreeSet<&Path> = files.keys().flat_map(|path| path.ancestors().skip(1)).collect();
     for folder in folders.into_iter().filter(|folder| folder.parent().is_some()) {
@@ -59,7 +71,7 @@ fn layer(files: &BTreeMap<PathBuf, PathBuf>) -> Result<Vec<u8>> {
         let file = fs::File::open(source)?;
         tar.append_data(&mut header(tar::EntryType::Regular, file.metadata()?.len()), path.strip_prefix("/")?, file)?;
     }
-    Ok(tar.into_inner()?)
+    Ok(tar)
 }
 
 /// Each image's tag is a hash of its contents, so a node can never run a stale one.
@@ -78,7 +90,7 @@ pub fn build(executable: &Path, driver_tools: &[&str], registry: &str, archive: 
     };
     let (mut layers, mut digests, mut manifest, mut names) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (repository, files) in [("agent", &base), ("reference-driver", &tools)] {
-        let (file, digest) = add(&layer(files)?, "tar")?;
+        let (file, digest) = add(&self::archive(files)?.into_inner()?, "tar")?;
         layers.push(file);
         digests.push(format!("sha256:{digest}"));
         let config = json!({

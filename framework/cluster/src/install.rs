@@ -29,6 +29,54 @@ pub struct Manifests {
     pub namespace: String,
 }
 
+/// On everything that one lab makes in a cluster, with the lab's id.
+pub const RUN_LABEL: &str = "volquake.io/run";
+/// On every object that one test makes, with the name of its namespace.
+pub const TEST_LABEL: &str = "volquake.io/test";
+const PULL_SECRET: &str = "volquake-pull";
+
+/// How a lab's objects are marked as its own, and how its pods get their images.
+#[derive(Clone, Default)]
+pub struct Tenant {
+    pub id: String,
+    /// The contents of a Docker `config.json`.
+    pub pull_secret: Option<String>,
+}
+
+impl Tenant {
+    /// Labels the objects, and gives the pull secret to each service account among them.
+    pub fn adopt(&self, mut manifests: Manifests) -> Manifests {
+        if let Some(config) = &self.pull_secret {
+            let accounts = manifests.of_kind("ServiceAccount").map(|account| manifests.namespace_of(account).to_owned());
+            for namespace in accounts.collect::<std::collections::BTreeSet<_>>() {
+                manifests.objects.push(json!({
+                    "apiVersion": "v1",
+                    "kind": "Secret",
+                    "metadata": {"name": PULL_SECRET, "namespace": namespace},
+                    "type": "kubernetes.io/dockerconfigjson",
+                    "stringData": {".dockerconfigjson": config},
+                }));
+            }
+        }
+        for object in &mut manifests.objects {
+            object["metadata"]["labels"][RUN_LABEL] = json!(self.id);
+            if self.pull_secret.is_some() && object["kind"] == "ServiceAccount" {
+                object["imagePullSecrets"] = json!([{"name": PULL_SECRET}]);
+            }
+        }
+        manifests
+    }
+
+    /// Makes a namespace that is ready for pods of that Pod Security level.
+    pub async fn make_namespace(&self, client: &Client, name: &str, level: &str, mut labels: Value) -> Result<()> {
+        labels["pod-security.kubernetes.io/enforce"] = level.into();
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}});
+        // A pod is refused until its namespace has this account.
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
+        self.adopt(Manifests { objects: vec![namespace, account], namespace: name.into() }).apply(client).await
+    }
+}
+
 /// How to turn the user's paths into objects.
 pub struct Sources<'a> {
     pub paths: &'a [PathBuf],
@@ -72,7 +120,8 @@ impl Manifests {
 
     /// Applies namespaces and CRDs first and workloads last, so that nothing waits for a retry.
     pub async fn apply(&self, client: &Client) -> Result<()> {
-        let named: std::collections::BTreeSet<&str> = self.objects.iter().map(|object| self.namespace_of(object)).collect();
+        let mut named: std::collections::BTreeSet<&str> = self.objects.iter().map(|object| self.namespace_of(object)).collect();
+        named.retain(|name| self.of_kind("Namespace").all(|own| own["metadata"]["name"] != *name));
         let namespaces: Vec<Value> = named.iter().map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).collect();
         futures::future::try_join_all(namespaces.iter().map(|namespace| apply(client, namespace, ""))).await?;
         let phase = |object: &Value| match object["kind"].as_str() {
@@ -128,6 +177,13 @@ fn read_one(path: &Path, sources: &Sources, cache: &Cache) -> Result<Vec<Value>>
         return Ok(yaml::Source::read_up_to(path, yaml::MAX_MANIFEST_BYTES)?.objects()?);
     };
     Ok(yaml::Source::new("its rendered manifests", &rendered).objects()?)
+}
+
+pub fn ignore_missing<T>(result: kube::Result<T>) -> Result<()> {
+    match result {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+        result => Ok(result.map(drop)?),
+    }
 }
 
 pub fn is_ready(node: &Node) -> bool {

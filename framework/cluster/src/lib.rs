@@ -4,13 +4,17 @@
 //! [`Node`] is a place to run commands, with a power switch if it has one. Faults are written once, on top of that.
 
 mod bootstrap;
+pub mod existing;
 pub mod faults;
 pub mod host;
 pub mod image;
 pub mod install;
+pub mod kind;
 mod provider;
+pub mod remote;
 pub mod sandbox;
 pub mod snapshots;
+pub mod vm;
 mod wait;
 
 pub use provider::*;
@@ -26,8 +30,12 @@ macro_rules! user_error {
     ($($format:tt)*) => { anyhow::Error::new($crate::UserError(format!($($format)*))) };
 }
 
-/// Chooses the TLS implementation for the whole process. Call it before any connection.
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, but it is what kube and rcgen use, and needs no CMake")]
+fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Chooses the TLS implementation for the whole process. Call it before any connection.
 pub fn init_tls() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = cryptography().install_default();
 }

@@ -4,11 +4,13 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 use volquake_agent::Agent;
 use volquake_history::Site;
-use volquake_scenario::{Capability, Component};
+use volquake_scenario::{Component, Link};
+
+use crate::install::Tenant;
 
 /// Whether Kubernetes notices a lost node, and retries, sooner than it does by default.
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames, Serialize)]
@@ -37,9 +39,6 @@ pub struct BackendAddress {
 
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// Why its labs lack a capability, if they do.
-    fn lacks(&self, capability: &Capability) -> Option<String>;
-
     /// How many labs can exist at once.
     fn max_labs(&self) -> usize {
         usize::MAX
@@ -55,22 +54,80 @@ pub trait Lab: Send + Sync {
     /// Boots a cluster, or connects to it. Call it once per site.
     async fn cluster(&self, site: Site) -> Result<Cluster>;
 
+    /// If not, the first cluster stands in for the second.
+    fn has_second_cluster(&self) -> bool {
+        true
+    }
+
+    /// Notes how to undo a fault before it begins, so that it ends even if this process does. `false` withdraws that.
+    async fn journal(&self, undo: &Undo, active: bool) -> Result<()>;
+
     /// The agents of the machines that are not nodes, with their names.
     fn other_machines(&self) -> Vec<(String, Agent)>;
 
-    /// The ends of the logs of Kubernetes and of its pods, each with a file name.
-    async fn logs(&self) -> Vec<(String, Vec<u8>)>;
+    /// The ends of the logs of Kubernetes, and of at least the pods in these namespaces, each with a file name.
+    async fn logs(&self, namespaces: &[String]) -> Vec<(String, Vec<u8>)>;
 
     async fn destroy(&self) -> Result<()>;
+}
+
+/// How to end a fault.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Undo {
+    PowerOn(String),
+    Thaw(String),
+    Reconnect(String, Link),
+    RestartKubelet(String),
+    Untaint(String),
+    /// A command on the host.
+    Command(Vec<String>),
+}
+
+impl Undo {
+    pub fn node(&self) -> Option<&str> {
+        match self {
+            Undo::PowerOn(node) | Undo::Thaw(node) | Undo::Reconnect(node, _) | Undo::RestartKubelet(node) | Undo::Untaint(node) => Some(node),
+            Undo::Command(_) => None,
+        }
+    }
+}
+
+/// What the owner of a cluster allows only on request.
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Risk {
+    /// Disrupting a control-plane node.
+    ControlPlane,
+    /// Disrupting a node that runs someone else's pods.
+    Workloads,
+    /// Faults on a driver's controller that serves someone else's volumes.
+    SharedDriver,
+    PowerOff,
+    DeleteNode,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Consent {
+    /// The label selector of the nodes that may be disrupted.
+    pub nodes: Option<String>,
+    pub risks: Vec<Risk>,
 }
 
 pub struct Cluster {
     pub client: kube::Client,
     pub kubeconfig: PathBuf,
-    /// The API server's address, as nodes reach it.
-    pub api: SocketAddr,
-    /// The nodes that tests may disrupt come first.
+    /// The API server's addresses, as nodes reach it. There is at least one.
+    pub api: Vec<SocketAddr>,
+    /// The nodes that tests may use.
     pub nodes: Vec<Arc<dyn Node>>,
+    /// The rest, which may run the driver's controller.
+    pub other_nodes: Vec<Arc<dyn Node>>,
+    /// Nothing on a cluster that we created.
+    pub consent: Option<Consent>,
+    pub tenant: Tenant,
+    /// How many times slower than hardware its nodes are. Time-outs are multiplied by it.
+    pub slowness: u32,
     pub control_plane: Option<Arc<dyn ControlPlane>>,
     /// Whether a crashed container restarts within a second, however often it has crashed.
     pub restarts_promptly: bool,
@@ -78,7 +135,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn node(&self, name: &str) -> Option<&Arc<dyn Node>> {
-        self.nodes.iter().find(|node| node.name() == name)
+        self.nodes.iter().chain(&self.other_nodes).find(|node| node.name() == name)
     }
 }
 
@@ -87,13 +144,18 @@ pub trait Node: Send + Sync {
     fn name(&self) -> &str;
     fn agent(&self) -> Agent;
 
+    /// How a power-off falls short of a real one, if it does.
+    fn power_caveat(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Returns once the kubelet has ended, by SIGKILL if `kill`.
     async fn stop_kubelet(&self, kill: bool) -> Result<()>;
     async fn start_kubelet(&self) -> Result<()>;
 
     /// Whatever was not synced is lost.
     async fn power_off(&self) -> Result<()>;
-    /// Returns once the agent answers. The kubelet waits for [`Node::start_kubelet`].
+    /// Returns once the agent answers. The kubelet may wait for [`Node::start_kubelet`].
     async fn power_on(&self) -> Result<()>;
     async fn set_frozen(&self, frozen: bool) -> Result<()>;
 }

@@ -17,7 +17,5 @@ pub use rig::Rig;
 pub use schedule::{Job, Outcome, Settings, lacks, run};
 pub use subject::Subject;
 
-/// On every object that Volquake makes for a test, with the name of the test's namespace as its value.
-const OWNER_LABEL: &str = "volquake.io/test";
 /// On a test pod, with the scenario's name for it.
 const POD_LABEL: &str = "volquake.io/pod";

@@ -1,7 +1,7 @@
 //! Handing scenarios to rigs.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     path::{Path, PathBuf},
     sync::Arc,
     time::Instant,
@@ -26,6 +26,8 @@ pub struct Job {
 
 pub struct Settings {
     pub provider: Arc<dyn Provider>,
+    /// Why the provider lacks a capability, if it does.
+    pub provider_lacks: Box<dyn Fn(Capability) -> Option<String> + Send + Sync>,
     /// The image of test pods.
     pub image: String,
     /// How many rigs run side by side.
@@ -41,6 +43,7 @@ pub struct Settings {
 pub struct Outcome {
     /// What was found out about the driver.
     pub notes: BTreeSet<String>,
+    pub tested: BTreeMap<String, String>,
     /// A mistake of the user's that only a cluster could show.
     pub user_error: Option<String>,
     pub kept: Vec<PathBuf>,
@@ -120,14 +123,17 @@ impl Run<'_> {
             })?;
         }
         let rig = slot.as_ref().expect("it was just filled");
-        self.outcome.lock().notes.insert(rig.first().topology.clone());
+        let (post, mut outcome) = (rig.first(), self.outcome.lock());
+        outcome.notes.insert(post.topology.clone());
+        outcome.tested.insert("kubernetes".into(), post.version.trim_start_matches('v').into());
+        outcome.tested.extend(post.plugins.first().map(|plugin| ("plugin".into(), format!("{} {}", plugin.name, plugin.version))));
         Ok(rig)
     }
 
     /// The result, and whether the rig is as good as new.
     async fn attempt(&self, job: &Job, slot: &mut Option<Rig>) -> Result<(CaseResult, bool)> {
         let rig = self.boot(job, slot).await?;
-        let missing = |need| self.settings.provider.lacks(&need).or_else(|| rig.lacks(need));
+        let missing = |need| (self.settings.provider_lacks)(need).or_else(|| rig.lacks(need));
         let lacking = lacks(&job.scenario, &job.subject.definition, missing);
         if !lacking.is_empty() {
             return Ok((self.result(job, Judgement::skipped(lacking)), true));
@@ -152,14 +158,15 @@ impl Run<'_> {
         if self.settings.keep {
             self.outcome.lock().kept.extend(rig.posts().map(|post| post.cluster.kubeconfig.clone()));
         } else if let Err(error) = rig.into_lab().destroy().await {
-            tracing::warn!("cannot remove a cluster yet: {error:#}");
+            tracing::warn!("cannot remove a lab yet: {error:#}");
         }
     }
 }
 
 async fn save_logs(rig: &Rig, folder: &Path) -> Result<()> {
     fs_err::create_dir_all(folder.join("logs"))?;
-    for (name, text) in rig.lab.logs().await {
+    let namespaces: BTreeSet<String> = rig.posts().flat_map(|post| post.lines.current()).map(|line| line.pod.namespace).collect();
+    for (name, text) in rig.lab.logs(&Vec::from_iter(namespaces)).await {
         let name = &name[..name.floor_char_boundary(250)];
         fs_err::write(folder.join("logs").join(name), rig.redactor.bytes(&text))?;
     }

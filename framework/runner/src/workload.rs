@@ -33,6 +33,7 @@ type Errand = (Op, oneshot::Sender<serde_json::Value>);
 
 pub(crate) struct Workloads {
     recorder: Arc<Recorder>,
+    pace: Duration,
     last_record: AtomicU64,
     /// How many fresh slots each volume has used.
     used_slots: Mutex<HashMap<String, u32>>,
@@ -42,9 +43,9 @@ pub(crate) struct Workloads {
 
 impl Workloads {
     /// Takes charge of each pod that the history shows on a node.
-    pub(crate) fn start(recorder: Arc<Recorder>, tasks: &Tasks) -> Arc<Self> {
+    pub(crate) fn start(recorder: Arc<Recorder>, slowness: u32, tasks: &Tasks) -> Arc<Self> {
         let (last_record, used_slots, errands, agents) = Default::default();
-        let workloads = Arc::new(Workloads { recorder, last_record, used_slots, errands, agents });
+        let workloads = Arc::new(Workloads { recorder, pace: PACE * slowness, last_record, used_slots, errands, agents });
         let (all, pod_tasks) = (workloads.clone(), tasks.clone());
         tasks.spawn(async move {
             let mut driven = HashSet::new();
@@ -125,7 +126,7 @@ impl Workloads {
         for count in 1.. {
             let fresh = if count % OVERWRITE_EVERY == 0 { None } else { self.fresh_slot(&pod.volume) };
             self.write(session, fresh.unwrap_or(own_slot), &mut wire).await?;
-            tokio::time::sleep(PACE).await;
+            tokio::time::sleep(self.pace).await;
             if let Ok((op, reply)) = errands.try_recv() {
                 wire.send(&op).await?;
                 let _ = reply.send(wire.receive().await?);

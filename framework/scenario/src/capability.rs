@@ -27,7 +27,10 @@ pub enum Capability {
     NoAttach,
     Stage,
     Proxy,
+    ControllerFaults,
     // Offered by the provider.
+    Disrupt,
+    Firewall,
     Power,
     Freeze,
     DeleteNode,

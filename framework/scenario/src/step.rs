@@ -272,13 +272,19 @@ impl Step {
         }
     }
 
+    /// The node that the step does something to, beyond running a pod there.
+    pub fn disrupts(&self) -> Option<Role> {
+        self.node().filter(|_| !matches!(self, Step::StartPod(_) | Step::Wait(_)))
+    }
+
     /// What the step cannot run without.
     pub fn needs(&self) -> Vec<Capability> {
         use Capability as C;
         let for_call = |method: &Method| match method {
-            Method::ControllerPublishVolume | Method::ControllerUnpublishVolume => vec![C::Proxy, C::Attach],
+            Method::ControllerPublishVolume | Method::ControllerUnpublishVolume => vec![C::Proxy, C::ControllerFaults, C::Attach],
             Method::NodeStageVolume | Method::NodeUnstageVolume => vec![C::Proxy, C::Stage],
-            _ => vec![C::Proxy],
+            _ if method.is_node_call() => vec![C::Proxy],
+            _ => vec![C::Proxy, C::ControllerFaults],
         };
         let when = |condition: bool, capability| condition.then_some(capability);
         let mut needs = match self {
@@ -301,11 +307,14 @@ impl Step {
             Step::Freeze(_) => vec![C::Freeze],
             Step::DeleteNode(_) => vec![C::DeleteNode],
             Step::KillProcess(_) => vec![C::ControlPlane],
+            Step::Cut { .. } => vec![C::Firewall],
+            Step::KillPlugin(Plugin::Controller) | Step::RollPlugin(Plugin::Controller) => vec![C::Proxy, C::ControllerFaults],
             Step::KillPlugin(_) | Step::RollPlugin(_) | Step::Wait(Wait::Reconciled(_)) => vec![C::Proxy],
-            Step::BackendFault(hook) => vec![hook.capability()],
+            Step::BackendFault(hook) => vec![hook.capability(), C::ControllerFaults],
             Step::Trap(Trap { call, .. }) | Step::Wait(Wait::Answered(call)) => for_call(call),
             _ => Vec::new(),
         };
+        needs.extend(when(self.disrupts().is_some() || needs.contains(&C::Proxy), C::Disrupt));
         needs.extend(when(self.node() == Some(Role::B), C::TwoNodes));
         needs.extend(when(self.node() == Some(Role::Second), C::SecondCluster));
         needs

@@ -71,7 +71,7 @@ fn files_past_a_limit_are_refused() {
 #[test]
 fn steps_imply_what_they_need_unless_they_are_optional() {
     let text = format!("{CLEAN}  - power-off: b\n  - if-capable: {{needs: [fencing], steps: [{{freeze: a}}]}}\n");
-    assert_eq!(Vec::from_iter(parse(&text).unwrap()[0].all_needs()), [Capability::Persistence, Capability::TwoNodes, Capability::Power]);
+    assert_eq!(Vec::from_iter(parse(&text).unwrap()[0].all_needs()), [Capability::Persistence, Capability::TwoNodes, Capability::Disrupt, Capability::Power]);
 }
 
 #[test]

@@ -79,11 +79,15 @@ pub(super) fn unbind(device: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Makes the kernel ask the file's server for its attributes. Returns whether it answered.
+pub(super) fn ask_status(device: &File) -> bool {
+    // SAFETY: the structure holds only integers, and the request writes exactly one of it.
+    unsafe { libc::ioctl(device.as_raw_fd(), LOOP_GET_STATUS64.into(), &mut std::mem::zeroed::<loop_info64>()) == 0 }
+}
+
 pub(super) fn refresh_size(device: &Path) -> Result<u64> {
     let mut device = File::options().read(true).write(true).open(device)?;
-    // Asking for the status makes the kernel ask the file's server for its attributes.
-    // SAFETY: the structure holds only integers, and the request writes exactly one of it.
-    unsafe { libc::ioctl(device.as_raw_fd(), LOOP_GET_STATUS64.into(), &mut std::mem::zeroed::<loop_info64>()) };
+    ensure!(ask_status(&device), "the volume does not answer");
     ioctl(&device, LOOP_SET_CAPACITY, 0)?;
     Ok(device.seek(io::SeekFrom::End(0))?)
 }

@@ -72,6 +72,10 @@ impl Device {
         loops::unbind(&self.path)
     }
 
+    pub(crate) fn is_served(&self) -> bool {
+        File::open(&self.path).is_ok_and(|device| loops::ask_status(&device))
+    }
+
     /// Takes up the volume's new size, and returns it.
     pub(crate) fn refresh_size(&self) -> Result<u64> {
         loops::refresh_size(&self.path)

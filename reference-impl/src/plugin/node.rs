@@ -74,8 +74,8 @@ fn stage(plugin: &Plugin, request: NodeStageVolume) -> Result<Empty, Status> {
             std::thread::park();
         }
     })?;
-    // A device from an earlier attachment is fenced for good.
-    if let Some(fenced) = plugin.device(|device| device.volume == *id && device.name != name)? {
+    // A device from an earlier attachment is fenced for good, and one whose server has died is of no use.
+    if let Some(fenced) = plugin.device(|device| device.volume == *id && (device.name != name || !device.is_served()))? {
         mounts::unmount(staging).and_then(|()| fenced.disconnect()).map_err(internal)?;
     }
     let device = match plugin.device(|device| device.name == name)? {

@@ -102,14 +102,17 @@ pub(super) async fn stand_in(path: &Path, board: Arc<Switchboard>) -> Result<()>
     inotify::add_watch(&changes, place.path(OsStr::new(".")), watched)?;
 
     let mut current: Option<StandIn> = None;
-    let mut connections = JoinSet::new();
+    // A driver that listens already may have answered calls.
+    let (mut connections, mut first_look) = (JoinSet::new(), true);
     loop {
         current = current.filter(StandIn::is_current);
         // The swap fails if the driver removes its socket meanwhile, and then another change follows.
         if current.is_none() && place.public_inode().is_some() && let Ok(stand_in) = StandIn::take(place.clone()) {
             current = Some(stand_in);
-            board.report(Report::InPlace { late: evict_clients(&place).await.unwrap_or(false) });
+            let evicted = evict_clients(&place).await;
+            board.report(Report::InPlace { late: evicted.is_ok_and(|evicted| evicted || first_look) });
         }
+        first_look = false;
         tokio::select! {
             ready = changes.readable() => {
                 ready?.clear_ready();

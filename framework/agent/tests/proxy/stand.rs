@@ -88,10 +88,10 @@ impl Stand {
         let (root, address, socket) = (folder.path().to_owned(), folder.path().join("agent"), folder.path().join("csi.sock"));
         let listener = std::os::unix::net::UnixListener::bind(&address).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let _agent = Background::run(async { volquake_agent::serve(listener.try_into().unwrap(), root).await });
+        let _agent = Background::run(async { volquake_agent::Server::new(root, None).serve(listener.try_into().unwrap()).await });
         let agent = Agent::new("node", move || {
             let address = address.clone();
-            async { UnixStream::connect(address).await.map(Wire::new) }
+            async { Ok(Wire::new(UnixStream::connect(address).await?)) }
         });
         let ((), mut wire) = agent.open(Request::Proxy("csi.sock".into())).await.unwrap();
         let plugin = plugin(&socket);

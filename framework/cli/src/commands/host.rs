@@ -1,57 +1,116 @@
-//! `volquake doctor`, `cleanup` and `cluster`.
+//! `volquake doctor`, `cleanup`, `images` and `cluster`.
 
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use volquake_cluster::{host, user_error};
+use clap::Args;
+use volquake_cluster::{
+    host::{self, Cache},
+    kind, remote, user_error,
+};
 use volquake_runner::Rig;
 
 use crate::{
-    EXIT_USAGE,
-    options::{ClusterOptions, DriverOptions},
+    EXIT_USAGE, block_on,
+    options::{ClusterOptions, DriverOptions, PlaceOptions},
     say,
-    session::{Needs, Session},
+    session::{Needs, build_images},
     subject::Driver,
+    target::Target,
 };
 
 /// How many volumes each node of a cluster that is used by hand can hold.
 const VOLUMES_BY_HAND: usize = 16;
 
-pub fn doctor() -> Result<u8> {
-    let requirements = Vec::from_iter(host::sandbox_requirements().into_iter().chain(Driver::reference(true, None).requirements()));
-    for requirement in &requirements {
-        match &requirement.remedy {
-            None => say(format_args!("ok       {}", requirement.what)),
-            Some(remedy) => say(format_args!("MISSING  {}: {remedy}", requirement.what)),
+#[derive(Args)]
+pub struct Doctor {
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
+impl Doctor {
+    pub fn run(self) -> Result<u8> {
+        let mut requirements = Target::new(&self.cluster)?.requirements();
+        for tool in Driver::reference(true, None).requirements() {
+            if requirements.iter().all(|listed| listed.what != tool.what) {
+                requirements.push(tool);
+            }
         }
+        for requirement in &requirements {
+            match &requirement.remedy {
+                None => say(format_args!("ok       {}", requirement.what)),
+                Some(remedy) => say(format_args!("MISSING  {}: {remedy}", requirement.what)),
+            }
+        }
+        say(format_args!("Downloads are kept in {}.", Cache::open().folder().display()));
+        Ok(if requirements.iter().all(|requirement| requirement.remedy.is_none()) { 0 } else { EXIT_USAGE })
     }
-    say(format_args!("Downloads are kept in {}.", host::Cache::open().folder().display()));
-    Ok(if requirements.iter().all(|requirement| requirement.remedy.is_none()) { 0 } else { EXIT_USAGE })
 }
 
-fn require_root() -> Result<()> {
-    if rustix::process::geteuid().is_root() { Ok(()) } else { Err(user_error!("this needs root: run it with sudo")) }
+#[derive(Args)]
+pub struct Cleanup {
+    #[command(flatten)]
+    place: PlaceOptions,
+    /// Remove this run from the cluster without waiting to see whether it is alive
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
 }
 
-pub fn cleanup() -> Result<u8> {
-    require_root()?;
-    let runs = host::cleanup()?;
-    runs.removed.iter().for_each(|id| say(format_args!("removed what run {id} had left")));
-    runs.live.iter().for_each(|id| say(format_args!("run {id} is live, and stays")));
-    runs.kept.iter().for_each(|id| say(format_args!("run {id} was kept; `volquake cluster down {id}` removes it")));
-    if runs.removed.is_empty() {
-        say("nothing to remove");
+impl Cleanup {
+    pub fn run(self) -> Result<u8> {
+        let options = self.place.remote_options()?;
+        let (removed, live) = if self.place.is_foreign() {
+            let exported = tempfile::NamedTempFile::new()?;
+            let (kubeconfig, context) = match &self.place.kind_cluster {
+                Some(name) => (Some(exported.path()), kind::export_kubeconfig(&kind::program(&Cache::open())?, name, exported.path())?),
+                None => (self.place.kubeconfig.as_deref(), self.place.context.clone().unwrap_or_default()),
+            };
+            let found = block_on(remote::cleanup(kubeconfig, &context, &options, self.run.as_deref(), self.place.kind_cluster.is_some()))?;
+            (found.removed, found.live)
+        } else {
+            let found = host::cleanup()?;
+            found.kept.iter().for_each(|id| say(format_args!("run {id} was kept; `volquake cluster down {id}` removes it")));
+            if !rustix::process::geteuid().is_root() {
+                say("only your own runs were looked at; those that ran with sudo need `sudo volquake cleanup`");
+            }
+            (found.removed, found.live)
+        };
+        removed.iter().for_each(|id| say(format_args!("removed what run {id} had left")));
+        live.iter().for_each(|id| say(format_args!("run {id} is live, and stays")));
+        if removed.is_empty() {
+            say("nothing to remove");
+        }
+        Ok(0)
     }
-    Ok(0)
+}
+
+#[derive(Args)]
+pub struct Images {
+    /// The start of the images' names, such as registry.example/team
+    #[arg(long, value_name = "PREFIX")]
+    registry: Option<String>,
+    /// Write both images to this archive, for `docker load` or `ctr images import`
+    #[arg(long, value_name = "FILE")]
+    export: Option<PathBuf>,
+}
+
+impl Images {
+    pub fn run(self) -> Result<u8> {
+        let driver = Driver::reference(true, None);
+        host::require(&driver.requirements())?;
+        let archive = self.export.as_deref().unwrap_or(Path::new("/dev/null"));
+        let images = build_images(&std::env::current_exe()?, &driver, self.registry.as_deref(), archive).map_err(|error| user_error!("{error:#}"))?;
+        [images.agent, images.driver].iter().for_each(say);
+        Ok(0)
+    }
 }
 
 pub fn down(id: Option<&str>) -> Result<u8> {
-    require_root()?;
     say(format_args!("removed {}", host::sweep_kept(id)?));
     Ok(0)
 }
 
-#[derive(clap::Args)]
+#[derive(Args)]
 pub struct Up {
     #[command(flatten)]
     cluster: ClusterOptions,
@@ -60,13 +119,21 @@ pub struct Up {
 }
 
 impl Up {
-    pub fn run(self) -> Result<u8> {
-        let driver = Driver::load(&self.driver, &self.cluster)?;
-        let needs = Needs { cluster: &self.cluster, driver: &driver, archives: &self.driver.image, volumes: VOLUMES_BY_HAND };
+    pub fn run(mut self) -> Result<u8> {
+        if self.cluster.place.is_foreign() {
+            return Err(user_error!("that cluster is up already"));
+        }
+        let (target, bare) = (Target::new(&self.cluster)?, self.driver.driver.take_if(|driver| driver == Path::new("none")).is_some());
+        let driver = Driver::load(&self.driver, &target)?;
+        let needs = Needs { target: &target, driver: &driver, archives: &self.driver.image, volumes: VOLUMES_BY_HAND };
         needs.check()?;
-        Session::with(&needs, async |session| {
-            let subject = Arc::new(driver.subject(&session.images.driver)?);
-            let boot = async { Rig::new(session.provider.as_ref(), subject, session.images.agent.clone()).await?.boot().await };
+        needs.with_session(async |session| {
+            let boot = async {
+                if bare {
+                    return Ok(session.provider.lab(None).await?.cluster(volquake_history::Site::First).await?.kubeconfig);
+                }
+                Rig::new(session.provider.as_ref(), session.subject(&driver)?, session.images.agent.clone()).await?.boot().await
+            };
             let kubeconfig = session.interrupted.run_until_cancelled(boot).await.context("interrupted")??;
             session.keep(&[kubeconfig]).map(|()| 0)
         })

@@ -1,9 +1,12 @@
 //! The programs that Volquake starts for itself, on the host, on nodes and in pods.
 
-use std::{os::fd::AsFd, path::PathBuf};
+use std::{net::IpAddr, os::fd::AsFd, path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use volquake_agent::workload::{self, Target};
+use volquake_agent::{Server, workload::{self, Target}};
+use volquake_cluster::{host::Cache, remote, vm};
+
+use crate::block_on;
 
 #[derive(clap::Subcommand)]
 pub enum Internal {
@@ -13,6 +16,18 @@ pub enum Internal {
     Init { spec: String },
     /// Serve the runner on the socket that is standard input
     Agent,
+    /// Serve the runner on standard input and output, under sshd
+    StdioAgent { kubelet_root: PathBuf, ssh_port: String },
+    /// Serve the runner from a privileged pod
+    PodAgent { address: IpAddr, port: u16, kubelet_root: PathBuf },
+    /// Remove a dead run's taints
+    Warden { namespace: String, seconds: u64 },
+    GuestPower {
+        monitors: PathBuf,
+        node: String,
+        #[arg(value_parser = ["on", "off"])]
+        state: String,
+    },
     Workload {
         #[arg(long)]
         nonce: u64,
@@ -20,11 +35,9 @@ pub enum Internal {
         block: bool,
     },
     Pause,
+    /// Put pinned packages in the cache, and print their folders of programs
+    Fetch { packages: Vec<String> },
     SnapshotController,
-}
-
-fn block_on(program: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(program)
 }
 
 impl Internal {
@@ -35,9 +48,22 @@ impl Internal {
             Internal::Agent => block_on(async {
                 let listener = std::os::unix::net::UnixListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
                 listener.set_nonblocking(true)?;
-                volquake_agent::serve(listener.try_into()?, "/var/lib/kubelet".into()).await
+                Server::new("/var/lib/kubelet".into(), None).serve(listener.try_into()?).await
             }),
+            Internal::StdioAgent { kubelet_root, ssh_port } => {
+                let stdio = tokio::io::join(tokio::io::stdin(), tokio::io::stdout());
+                block_on(Server::new(kubelet_root, ssh_port.parse().ok()).serve_multiplexed(stdio))
+            }
+            Internal::PodAgent { address, port, kubelet_root } => remote::serve_in_pod((address, port).into(), Server::new(kubelet_root, Some(port))),
+            Internal::Warden { namespace, seconds } => block_on(async {
+                tokio::select! {
+                    failed = remote::warden(&namespace, Duration::from_secs(seconds)) => failed,
+                    ended = workload::pause() => ended,
+                }
+            }),
+            Internal::GuestPower { monitors, node, state } => block_on(vm::switch_guest(&monitors, &node, state == "on")),
             Internal::Workload { nonce, block } => block_on(workload::run(Target::new("/data".into(), block, nonce), "/control".into())),
+            Internal::Fetch { packages } => packages.iter().try_for_each(|name| Cache::open().package(name).map(|folder| crate::say(folder.display()))),
             Internal::Pause => block_on(workload::pause()),
             Internal::SnapshotController => block_on(volquake_cluster::snapshots::control()),
         }

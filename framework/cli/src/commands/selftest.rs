@@ -17,8 +17,9 @@ use super::run::most_volumes;
 use crate::{
     options::*,
     reporting::Reporter,
-    session::{Needs, Session},
+    session::Needs,
     subject::Driver,
+    target::Target,
 };
 
 #[derive(clap::Args)]
@@ -100,7 +101,7 @@ impl Selftest {
         let defects = Vec::from_iter(Defect::iter().filter(|defect| self.defects.is_empty() || self.defects.contains(defect)));
         let names = defects.iter().flat_map(|defect| defect.catch().scenarios).map(|name| name.to_string()).collect();
         let scenarios: Vec<Arc<Scenario>> = Selection { scenarios: names, ..Selection::default() }.resolve(None)?.into_iter().map(Arc::new).collect();
-        let needs = Needs { cluster: &self.cluster, driver: &Driver::reference(true, None), archives: &[], volumes: most_volumes(scenarios.iter().map(Arc::as_ref)) };
+        let needs = Needs { target: &Target::new(&self.cluster)?, driver: &Driver::reference(true, None), archives: &[], volumes: most_volumes(scenarios.iter().map(Arc::as_ref)) };
         needs.check()?;
         let reporter = Reporter::new(&self.running, Gate::default(), defects.iter().map(|defect| CaseResult::unfinished(&defect.to_string(), &[])).collect())?;
 
@@ -113,9 +114,9 @@ impl Selftest {
                 defects.iter().filter_map(|&defect| Some(conclude(defect, &trials(defect, &results)?))).for_each(|result| reporter.save(result));
             }
         };
-        let mut outcome = Session::with(&needs, async |session| {
+        let mut outcome = needs.with_session(async |session| {
             reporter.describe(session.tested.clone());
-            let subject = |attach, defect| Driver::reference(attach, defect).subject(&session.images.driver).map(Arc::new);
+            let subject = |attach, defect| session.subject(&Driver::reference(attach, defect));
             let (clean, mut jobs) = ([subject(false, None)?, subject(true, None)?], Vec::new());
             for scenario in &scenarios {
                 let attach = !scenario.all_needs().contains(&Capability::NoAttach);

@@ -61,7 +61,7 @@ impl Control {
     }
 
     fn command(&self, component: Component) -> String {
-        let fast = |flags| if self.plan.timers == Timers::Fast { flags } else { "" };
+        let fast = |flags| if self.plan.timers == Timers::Fast { flags } else { String::new() };
         let client = "--leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000";
         match component {
             Component::Etcd => "etcd --data-dir=/var/lib/etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100".into(),
@@ -81,7 +81,7 @@ impl Control {
                 "kube-controller-manager --kubeconfig={ETC}/controller-manager.conf {client} --use-service-account-credentials
                  --root-ca-file={ETC}/ca.crt --service-account-private-key-file={ETC}/accounts.key
                  --flex-volume-plugin-dir=/var/lib/flex -v=2 {}",
-                fast("--node-monitor-grace-period=6s --node-monitor-period=500ms --pvclaimbinder-sync-period=2s"),
+                fast(format!("--node-monitor-grace-period={}s --node-monitor-period=500ms --pvclaimbinder-sync-period=2s", 6 * self.plan.slowness)),
             ),
             Component::Scheduler => format!("kube-scheduler --kubeconfig={ETC}/scheduler.conf {client}"),
         }
@@ -122,7 +122,7 @@ impl Control {
             let late: Vec<_> = self.plan.nodes.iter().map(|node| &node.name).filter(|name| !ready.contains(name)).collect();
             Ok(ensure!(late.is_empty(), "{late:?} are not Ready"))
         };
-        poll_until("the nodes", BOOT_LIMIT, ready).await
+        poll_until("the nodes", BOOT_LIMIT * self.plan.slowness, ready).await
     }
 }
 

@@ -3,7 +3,7 @@
 //! On every machine the programs are in [`BIN`], its own files in [`ETC`] and its logs in [`LOGS`].
 
 mod control;
-mod pki;
+pub mod pki;
 mod plan;
 mod release;
 mod worker;
@@ -21,7 +21,7 @@ pub const LOGS: &str = "/var/log";
 pub const IMAGES: &str = "/opt/volquake/images";
 
 /// Starts a daemon from a command line whose words hold no spaces.
-async fn start(agent: &Agent, name: &str, command: &str) -> Result<()> {
+pub async fn start(agent: &Agent, name: &str, command: &str) -> Result<()> {
     let argv = command.split_whitespace().map(String::from).collect();
     agent.ask(Request::Start(service(name, argv))).await
 }

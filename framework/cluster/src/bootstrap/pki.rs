@@ -7,9 +7,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 
-pub(super) struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
-pub(super) struct Identity {
+pub struct Identity {
     pub certificate: String,
     pub key: String,
 }
@@ -25,24 +25,24 @@ fn parameters(name: &str, hosts: &[String]) -> Result<CertificateParams> {
 }
 
 impl Authority {
-    pub(super) fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let mut parameters = parameters("volquake", &[])?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Ok(Authority(CertifiedIssuer::self_signed(parameters, KeyPair::generate()?)?))
     }
 
-    pub(super) fn certificate(&self) -> String {
+    pub fn certificate(&self) -> String {
         self.0.pem()
     }
 
-    pub(super) fn issue(&self, user: &str, group: &str, hosts: &[String]) -> Result<Identity> {
+    pub fn issue(&self, user: &str, group: &str, hosts: &[String]) -> Result<Identity> {
         let mut parameters = parameters(user, hosts)?;
         parameters.distinguished_name.push(DnType::OrganizationName, group);
         let key = KeyPair::generate()?;
         Ok(Identity { certificate: parameters.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
 
-    pub(super) fn kubeconfig(&self, server: std::net::SocketAddr, user: &str, group: &str) -> Result<String> {
+    pub fn kubeconfig(&self, server: std::net::SocketAddr, user: &str, group: &str) -> Result<String> {
         let Identity { certificate, key } = self.issue(user, group, &[])?;
         let [authority, certificate, key] = [self.certificate(), certificate, key].map(|pem| BASE64_STANDARD.encode(pem));
         let config = json!({

@@ -3,7 +3,6 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::Result;
-use volquake_agent::Agent;
 use volquake_history::Site;
 
 use super::{Release, pki::Authority};
@@ -32,6 +31,13 @@ impl Member {
         Member { name: format!("control-{site}"), address: Ipv4Addr::new(10, 77, 1 + site as u8, 1) }
     }
 
+    /// Node names differ between sites, since both attach to one backend.
+    pub fn nodes(site: Site, count: u8) -> Vec<Self> {
+        let prefix = if site == Site::First { "node" } else { "second" };
+        let node = |number| Member { name: format!("{prefix}-{number}"), address: Ipv4Addr::new(10, 77, 1 + site as u8, 10 + number) };
+        (1..=count).map(node).collect()
+    }
+
     pub fn api(site: Site) -> SocketAddr {
         (Member::control(site).address, 6443).into()
     }
@@ -52,6 +58,8 @@ pub struct Plan {
     pub site: Site,
     pub release: Release,
     pub timers: Timers,
+    /// How many times slower than hardware the nodes are.
+    pub slowness: u32,
     pub nodes: Vec<Member>,
     pub pause_image: String,
     /// The file names of the image archives that every node imports.
@@ -63,11 +71,8 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(site: Site, release: Release, timers: Timers, node_count: u8, pause_image: String) -> Result<Self> {
-        // Node names differ between sites, since both attach to one backend.
-        let prefix = if site == Site::First { "node" } else { "second" };
-        let node = |number| Member { name: format!("{prefix}-{number}"), address: Ipv4Addr::new(10, 77, 1 + site as u8, 10 + number) };
-        let nodes = (1..=node_count).map(node).collect();
-        Ok(Plan { site, release, timers, nodes, pause_image, archives: Vec::new(), allowed: Vec::new(), authority: Authority::new()? })
+        let nodes = Member::nodes(site, node_count);
+        Ok(Plan { site, release, timers, slowness: 1, nodes, pause_image, archives: Vec::new(), allowed: Vec::new(), authority: Authority::new()? })
     }
 
     pub fn restarts_promptly(&self) -> bool {
@@ -83,8 +88,8 @@ impl Plan {
         servers.filter(allowed).map(|server| server.to_string()).collect()
     }
 
-    /// Gives a machine of this cluster its address and routes.
-    pub async fn connect(&self, member: &Member, agent: &Agent) -> Result<()> {
+    /// The input of `ip -batch` that gives a machine of this cluster its address and routes.
+    pub fn network(&self, member: &Member) -> String {
         let mut script = format!("link set lo up\naddress add {}/{} dev eth0\nlink set eth0 up\n", member.address, Member::PREFIX);
         // kube-proxy rewrites a packet to a Service only if it has some route.
         script += &format!("route add {SERVICES} dev eth0\n");
@@ -94,6 +99,6 @@ impl Plan {
         for network in &self.allowed {
             script += &format!("route add {network} via {}\n", Member::gateway().address);
         }
-        agent.run(&["ip", "-batch", "-"], &script).await.map(drop)
+        script
     }
 }

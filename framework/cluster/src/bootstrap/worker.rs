@@ -5,15 +5,14 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::Result;
 use fs_err as fs;
 use serde_json::json;
-use volquake_agent::{Agent, Request};
+use volquake_agent::Agent;
 
-use super::{BIN, ETC, IMAGES, Member, Plan, plan::PODS, start};
-use crate::{Timers, poll_until};
+use super::{BIN, ETC, IMAGES, Member, Plan, plan::PODS};
+use crate::{Timers, poll_until, user_error};
 
 pub struct Worker {
     pub plan: Arc<Plan>,
     pub member: Member,
-    pub agent: Agent,
 }
 
 impl Worker {
@@ -48,6 +47,10 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
             // Zero leaves the kernel's settings alone.
             "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
         });
+        let masquerade = format!(
+            "table ip pods {{ chain out {{ type nat hook postrouting priority 100; ip saddr {} ip daddr != {PODS} masquerade; }}; }}\n",
+            self.member.pods()
+        );
         fs::create_dir_all(etc.join("cni"))?;
         let files = [
             ("ca.crt", authority.certificate()),
@@ -59,6 +62,8 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
             ("kube-proxy.json", proxy.to_string()),
             ("cni/pods.conflist", network.to_string()),
             ("containerd.toml", containerd),
+            ("network.ip", plan.network(&self.member)),
+            ("network.nft", masquerade),
         ];
         Ok(files.iter().try_for_each(|(name, text)| fs::write(etc.join(name), text))?)
     }
@@ -90,9 +95,10 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
             config["failCgroupV1"] = false.into();
         }
         if self.plan.timers == Timers::Fast {
-            config["nodeStatusUpdateFrequency"] = "1s".into();
-            config["nodeLeaseDurationSeconds"] = 4.into();
-            config["syncFrequency"] = "3s".into();
+            let slowness = self.plan.slowness;
+            config["nodeStatusUpdateFrequency"] = format!("{slowness}s").into();
+            config["nodeLeaseDurationSeconds"] = (4 * slowness).into();
+            config["syncFrequency"] = format!("{}s", 3 * slowness * slowness).into();
         }
         if self.plan.restarts_promptly() {
             config["featureGates"] = json!({"KubeletCrashLoopBackOffMax": true});
@@ -101,38 +107,31 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
         config
     }
 
-    /// Brings up the network and containerd, on a machine that has just booted.
-    pub async fn start_runtime(&self) -> Result<()> {
-        start(&self.agent, "containerd", &format!("containerd --config {ETC}/containerd.toml")).await?;
-        self.plan.connect(&self.member, &self.agent).await?;
-        let masquerade = format!(
-            "table ip pods {{ chain out {{ type nat hook postrouting priority 100; ip saddr {} ip daddr != {PODS} masquerade; }}; }}",
-            self.member.pods()
-        );
-        self.agent.run(&["nft", "-f", "-"], &masquerade).await?;
-        let listening = || self.agent.run(&["test", "-S", "/run/containerd/containerd.sock"], "");
-        poll_until("containerd", Duration::from_secs(120), listening).await.map(drop)
-    }
-
-    /// The images are synced, so that they survive a power cut as on a node that has been up for a while.
-    pub async fn import_images(&self) -> Result<()> {
-        for archive in &self.plan.archives {
-            self.agent.run(&["ctr", "--namespace=k8s.io", "images", "import", &format!("{IMAGES}/{archive}")], "").await?;
-        }
-        self.agent.run(&["sync", "-f", "/var/lib/containerd"], "").await.map(drop)
-    }
-
-    /// Also starts kube-proxy, unless it is running.
-    pub async fn start_kubelet(&self) -> Result<()> {
+    /// Each daemon's name and command line.
+    pub fn daemons(&self) -> [(&'static str, String); 3] {
         // Other pods prefer the last node, which tests leave alone, so a driver's controller survives their faults.
         let last = self.plan.nodes.last().is_some_and(|last| last.name == self.member.name);
         let taints = if last { "" } else { "--register-with-taints=volquake.io/disrupted:PreferNoSchedule" };
-        let kubelet = format!("kubelet --config={ETC}/kubelet.json --kubeconfig={ETC}/kubelet.conf --node-ip={} -v=2 {taints}", self.member.address);
-        start(&self.agent, "kubelet", &kubelet).await?;
-        start(&self.agent, "kube-proxy", &format!("kube-proxy --config={ETC}/kube-proxy.json")).await
+        let kubelet = format!("--config={ETC}/kubelet.json --kubeconfig={ETC}/kubelet.conf --node-ip={} -v=2 {taints}", self.member.address);
+        [
+            ("containerd", format!("{BIN}/containerd --config {ETC}/containerd.toml")),
+            ("kubelet", format!("{BIN}/kubelet {kubelet}")),
+            ("kube-proxy", format!("{BIN}/kube-proxy --config={ETC}/kube-proxy.json")),
+        ]
     }
 
-    pub async fn stop_kubelet(&self, kill: bool) -> Result<()> {
-        self.agent.ask(Request::Stop { name: "kubelet".into(), kill }).await
+    /// The images are synced, so that they survive a power cut as on a node that has been up for a while.
+    pub async fn import_images(&self, agent: &Agent) -> Result<()> {
+        let ctr = format!("{BIN}/ctr");
+        for archive in &self.plan.archives {
+            let imported = agent.run(&[&ctr, "--namespace=k8s.io", "images", "import", &format!("{IMAGES}/{archive}")], "").await;
+            imported.map_err(|error| user_error!("cannot import an image archive: {error:#}"))?;
+        }
+        agent.run(&["sync", "-f", "/var/lib/containerd"], "").await.map(drop)
+    }
+
+    pub async fn wait_for_runtime(&self, agent: &Agent) -> Result<()> {
+        let listening = || agent.run(&["test", "-S", "/run/containerd/containerd.sock"], "");
+        poll_until("containerd", Duration::from_secs(120) * self.plan.slowness, listening).await.map(drop)
     }
 }

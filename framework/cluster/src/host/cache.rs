@@ -28,7 +28,7 @@ fn pins() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 impl Cache {
     pub fn open() -> Self {
-        Cache(std::env::var_os("VOLQUAKE_CACHE").map_or_else(|| "/var/cache/volquake".into(), PathBuf::from))
+        Cache(super::own_folder("VOLQUAKE_CACHE", "/var/cache", ".cache"))
     }
 
     pub fn folder(&self) -> &Path {

@@ -20,7 +20,7 @@ pub(super) const KEPT: &str = "kept";
 pub(super) const LEDGER: &str = "ledger.jsonl";
 
 pub(super) fn runs_folder() -> PathBuf {
-    std::env::var_os("VOLQUAKE_STATE").map_or_else(|| "/var/lib/volquake".into(), PathBuf::from)
+    super::own_folder("VOLQUAKE_STATE", "/var/lib", ".local/state")
 }
 
 /// Keeps a cleanup from seeing a run between the making of its folder and the taking of its lock.
@@ -103,8 +103,12 @@ pub enum Resource {
     Loop(u32),
     /// Another program added this loop device first.
     NotOurLoop(u32),
-    /// A command that removes something.
+    /// A command that removes something, or ends a fault.
     Undo(Vec<String>),
+    /// That command is no longer needed.
+    Undone(Vec<String>),
+    /// The loop devices whose files have this text in their names.
+    LoopsNamed(String),
 }
 
 pub struct Ledger {
@@ -121,6 +125,12 @@ impl Ledger {
 
     pub fn record(&self, resource: Resource) -> Result<()> {
         Ok((&self.file).write_all(format!("{}\n", serde_json::to_string(&resource)?).as_bytes())?)
+    }
+
+    /// Keeps the part of a lab's journal that is for this host.
+    pub fn journal(&self, undo: &crate::Undo, active: bool) -> Result<()> {
+        let crate::Undo::Command(argv) = undo.clone() else { return Ok(()) };
+        self.record(if active { Resource::Undo(argv) } else { Resource::Undone(argv) })
     }
 
     /// Removes the lab's resources and its folder.

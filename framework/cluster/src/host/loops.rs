@@ -54,20 +54,38 @@ pub fn attach(index: u32, backing: impl AsFd) -> Result<()> {
     ioctl(&device, LOOP_SET_FD, backing.as_fd().as_raw_fd() as u32).context("cannot attach a loop device")
 }
 
+fn status(device: &File) -> Option<loop_info64> {
+    // SAFETY: the structure holds only integers, and the request writes exactly one of it.
+    unsafe {
+        let mut status: loop_info64 = std::mem::zeroed();
+        (libc::ioctl(device.as_raw_fd(), LOOP_GET_STATUS64.into(), &mut status) == 0).then_some(status)
+    }
+}
+
+fn backing_file(index: u32) -> String {
+    std::fs::read_to_string(sysfs(index).join("loop/backing_file")).unwrap_or_default().trim_end().to_owned()
+}
+
+/// Detaches the devices that a node in a container has left, which have `text` in their files' names, and those that
+/// its kubelet stacked on them. Without root that cannot be done, and nothing is.
+pub fn detach_named(text: &str) -> Result<()> {
+    let number = |entry: std::fs::DirEntry| entry.file_name().to_str()?.strip_prefix("loop")?.parse().ok();
+    let all: Vec<u32> = std::fs::read_dir("/sys/block")?.flatten().filter_map(number).collect();
+    let open = |index: &u32| File::open(path(*index)).ok();
+    let named: Vec<File> = all.iter().filter(|index| backing_file(**index).contains(text)).filter_map(open).collect();
+    let below = |status: loop_info64| named.iter().any(|device| device.metadata().is_ok_and(|device| device.rdev() == status.lo_rdevice));
+    let of_kubelet = all.iter().filter(|index| !named.is_empty() && backing_file(**index).contains("volumeDevices"));
+    let stacked: Vec<File> = of_kubelet.filter_map(open).filter(|device| status(device).is_some_and(below)).collect();
+    stacked.iter().chain(&named).for_each(|device| drop(ioctl(device, LOOP_CLR_FD, 0)));
+    Ok(())
+}
+
 /// Whether a program on the host, which asked for any free device, was given this one.
 fn is_borrowed(index: u32, device: &File) -> Result<bool> {
-    // SAFETY: the structure holds only integers, and the request writes exactly one of it.
-    let (result, status) = unsafe {
-        let mut status: loop_info64 = std::mem::zeroed();
-        (libc::ioctl(device.as_raw_fd(), LOOP_GET_STATUS64.into(), &mut status), status)
-    };
-    if result < 0 {
-        return Ok(false);
-    }
+    let Some(status) = status(device) else { return Ok(false) };
     let filesystem = format!("{}:{}", major(status.lo_device), minor(status.lo_device));
-    let name = std::fs::read_to_string(sysfs(index).join("loop/backing_file")).unwrap_or_default();
     let same = |file: std::fs::Metadata| (file.dev(), file.ino()) == (status.lo_device, status.lo_inode);
-    Ok(Path::new(name.trim_end()).metadata().is_ok_and(same)
+    Ok(Path::new(&backing_file(index)).metadata().is_ok_and(same)
         || procfs::process::Process::myself()?.mountinfo()?.iter().any(|mount| mount.majmin == filesystem))
 }
 

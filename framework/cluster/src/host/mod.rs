@@ -13,14 +13,19 @@ use anyhow::{Context, Result, ensure};
 pub use cache::Cache;
 pub use estate::{Estate, Ledger, Resource};
 pub use requirements::{Requirement, require, sandbox_requirements};
-pub(crate) use sweep::in_parallel;
+pub(crate) use sweep::{in_parallel, remove_tree};
 pub use sweep::{Swept, cleanup, guard, sweep_kept};
 
 /// Runs a command to its end. If it fails, the error has its arguments and its output.
 pub fn run(command: &mut Command) -> Result<String> {
+    let output = command.stdin(Stdio::null()).output();
+    outcome(command, output)
+}
+
+fn outcome(command: &Command, output: std::io::Result<std::process::Output>) -> Result<String> {
     let words = std::iter::once(command.get_program()).chain(command.get_args()).map(|word| word.to_string_lossy());
     let argv = words.collect::<Vec<_>>().join(" ");
-    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run `{argv}`"))?;
+    let output = output.with_context(|| format!("cannot run `{argv}`"))?;
     ensure!(output.status.success(), "`{argv}` ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim_end());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
@@ -28,6 +33,19 @@ pub fn run(command: &mut Command) -> Result<String> {
 /// Finds a program, also in the `sbin` folders, which an ordinary user's PATH lacks.
 pub fn find_tool(name: &str) -> Option<std::path::PathBuf> {
     which::which(name).or_else(|_| which::which_in(name, Some("/usr/local/sbin:/usr/sbin:/sbin"), "/")).ok()
+}
+
+/// The folder that the variable names, or else one of ours in root's `system` folder or in the user's `home` one.
+fn own_folder(variable: &str, system: &str, home: &str) -> std::path::PathBuf {
+    let user = std::env::home_dir().filter(|_| !rustix::process::geteuid().is_root());
+    std::env::var_os(variable).map_or_else(|| user.map_or(system.into(), |user| user.join(home)).join("volquake"), Into::into)
+}
+
+/// Like [`run`], for async code. The command is killed if the caller gives up.
+pub(crate) async fn run_async(command: Command) -> Result<String> {
+    let mut command = tokio::process::Command::from(command);
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
+    outcome(command.as_std(), output)
 }
 
 /// In bytes.

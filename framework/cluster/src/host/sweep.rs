@@ -2,6 +2,7 @@
 
 use std::{
     io::ErrorKind,
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -55,25 +56,31 @@ pub(super) fn sweep_lab(folder: &Path) -> Result<()> {
     let ledger = fs::read_to_string(folder.join(LEDGER)).unwrap_or_default();
     // A line that was cut off names something that was never made.
     let resources: Vec<Resource> = ledger.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let (mut cgroups, mut devices) = (Vec::new(), Vec::new());
+    let (mut cgroups, mut devices, mut commands) = (Vec::new(), Vec::new(), Vec::new());
     for resource in &resources {
         match resource {
             Resource::Cgroup(path) => cgroups.push(path.clone()),
             Resource::Loop(index) => devices.push(*index),
             Resource::NotOurLoop(index) => devices.retain(|ours| ours != index),
-            Resource::Undo(argv) => drop(super::run(super::tool(&argv[0]).args(&argv[1..]))?),
-            Resource::Controller(..) => {}
+            Resource::Undo(argv) => commands.push(argv),
+            Resource::Undone(argv) => commands.retain(|owed| *owed != argv),
+            Resource::Controller(..) | Resource::LoopsNamed(_) => {}
         }
     }
+    // One that fails keeps the ledger for another try, but does not keep the rest from going.
+    let run = |argv: &Vec<String>| super::run(super::tool(&argv[0]).args(&argv[1..]).process_group(0)).map(drop);
+    let undone = commands.into_iter().rev().map(run).fold(Ok(()), Result::and);
     Cgroup::at(cgroups).remove()?;
     in_parallel(devices, loops::remove)?;
     for resource in &resources {
-        if let Resource::Controller(file, name) = resource {
+        match resource {
             // The kernel refuses while another cgroup uses it.
-            let _ = fs::write(file, format!("-{name}"));
+            Resource::Controller(file, name) => drop(fs::write(file, format!("-{name}"))),
+            Resource::LoopsNamed(text) => loops::detach_named(text)?,
+            _ => {}
         }
     }
-    remove_tree(folder)
+    undone.and_then(|()| remove_tree(folder))
 }
 
 pub(super) fn sweep_run(folder: &Path) -> Result<()> {

@@ -18,7 +18,7 @@ use volquake_agent::Agent;
 
 use crate::bootstrap::Member;
 
-pub(super) const SWITCH: &str = "switch";
+pub(crate) const SWITCH: &str = "switch";
 const OUTWARD_PORT: u16 = 15_001;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 

@@ -1,6 +1,7 @@
 //! One closed network, with a gateway, a backend and up to two clusters.
 
 use std::{
+    collections::HashMap,
     io::{Read, Seek, SeekFrom},
     net::SocketAddr,
     path::{Path, PathBuf},
@@ -16,8 +17,8 @@ use volquake_history::Site;
 
 use super::{Settings, gateway, machine::*, node::SandboxNode};
 use crate::{
-    Backend, BackendAddress, Cluster, Lab, Node,
-    bootstrap::{self, BIN, Control, IMAGES, Member, Plan, Worker},
+    Backend, BackendAddress, Cluster, Lab, Node, Undo, install::Tenant, remote::{self, RemoteNode}, vm::{self, Guests},
+    bootstrap::{self, BIN, Control, Member, Plan, Worker},
     host::{Ledger, cgroup::Cgroup},
 };
 
@@ -28,16 +29,20 @@ pub(super) struct SandboxLab {
     settings: Arc<Settings>,
     ground: Arc<Ground>,
     gateway: Arc<Machine>,
-    /// Where the host reaches the first API server, the second, and the backend.
-    doors: Vec<SocketAddr>,
+    /// Where the host reaches the API servers, the backend and the guests.
+    doors: HashMap<SocketAddr, SocketAddr>,
+    guests: Mutex<Vec<Arc<RemoteNode>>>,
     backend: Option<BackendAddress>,
     others: Mutex<Vec<(String, Agent)>>,
 }
 
-/// The name that each image archive has on the nodes, and its path on the host.
-fn archives(settings: &Settings) -> impl Iterator<Item = (String, &PathBuf)> {
-    let all = std::iter::once(&settings.images.archive).chain(&settings.archives);
-    all.enumerate().map(|(number, path)| (format!("{number}-{}", path.file_name().unwrap_or_default().display()), path))
+/// Tests use two nodes. A third keeps the driver's controller out of their way, unless each costs a guest.
+fn node_count(settings: &Settings, site: Site) -> u8 {
+    match site {
+        Site::First if settings.guests.is_none() => 3,
+        Site::First => 2,
+        Site::Second => 1,
+    }
 }
 
 impl SandboxLab {
@@ -45,46 +50,54 @@ impl SandboxLab {
         let ledger: Ledger = settings.estate.ledger(&format!("lab-{number}"))?;
         let cgroup = Cgroup::create(&format!("volquake-{}-{number}", settings.estate.id), &ledger)?;
         let executable = settings.estate.executable();
-        let programs = settings.release.programs.iter().map(|(name, path)| (name.as_str(), path)).chain([("volquake", &executable)]);
-        let files = (programs.map(|(name, path)| (path.clone(), Path::new(BIN).join(name))))
-            .chain(archives(&settings).map(|(name, path)| (path.clone(), Path::new(IMAGES).join(name))))
-            .collect();
+        let mut files = settings.files();
+        files.push((executable.clone(), Path::new(BIN).join("volquake")));
+        files.extend(settings.guests.iter().flat_map(Guests::files));
         let ground = Arc::new(Ground { ledger, cgroup, executable, files });
 
         let member = Member::gateway();
         let from_nodes = backend.map(|backend| SocketAddr::from((member.address, backend.port)));
-        let targets = [Member::api(Site::First), Member::api(Site::Second)].into_iter().chain(from_nodes).collect();
+        let sites = [Site::First, Site::Second];
+        let guests = sites.into_iter().filter(|_| settings.guests.is_some()).flat_map(|site| Member::nodes(site, node_count(&settings, site)));
+        let ssh = guests.map(|guest| SocketAddr::from((guest.address, vm::SSH_PORT)));
+        let targets: Vec<SocketAddr> = sites.map(Member::api).into_iter().chain(from_nodes).chain(ssh).collect();
         let gateway = Machine::create(&ground, member, 0).await?;
-        let doors = gateway.boot(gateway::Doors { inward: targets, outward: settings.allowed.clone() }).await?;
+        let doors = gateway.boot(gateway::Doors { inward: targets.clone(), outward: settings.allowed.clone() }).await?;
+        let doors: HashMap<_, _> = targets.into_iter().zip(doors).collect();
         gateway::make_switch(&gateway.agent(), &settings.allowed).await?;
         if let Some(Backend { arguments, env, .. }) = backend {
             let mut service = bootstrap::service("backend", ["volquake".to_owned()].into_iter().chain(arguments.clone()).collect());
             service.env = env.clone();
             gateway.agent().ask::<()>(Request::Start(service)).await?;
         }
-        let backend = from_nodes.map(|from_nodes| BackendAddress { from_nodes, from_host: doors[2] });
+        let backend = from_nodes.map(|from_nodes| BackendAddress { from_nodes, from_host: doors[&from_nodes] });
         let others = Mutex::new(vec![(gateway.member.name.clone(), gateway.agent())]);
-        Ok(SandboxLab { settings, ground, gateway, doors, backend, others })
+        Ok(SandboxLab { settings, ground, gateway, doors, guests: Mutex::default(), backend, others })
     }
 
     async fn control_plane(&self, plan: &Arc<Plan>) -> Result<Control> {
         let machine = Machine::create(&self.ground, Member::control(plan.site), 0).await?;
-        let control = Control::new(plan.clone(), machine.agent(), &machine.etc(), self.doors[plan.site as usize]).await?;
+        let control = Control::new(plan.clone(), machine.agent(), &machine.etc(), self.doors[&Member::api(plan.site)]).await?;
         machine.boot_on(&self.gateway).await?;
         self.others.lock().push((machine.member.name.clone(), machine.agent()));
-        plan.connect(&machine.member, &machine.agent()).await?;
+        machine.agent().run(&["ip", "-batch", "-"], &plan.network(&machine.member)).await?;
         control.start().await?;
         Ok(control)
     }
 
     async fn node(&self, plan: &Arc<Plan>, member: &Member) -> Result<Arc<dyn Node>> {
+        let worker = Worker { plan: plan.clone(), member: member.clone() };
+        if let Some(guests) = &self.settings.guests {
+            let guest = guests.boot(&worker, &self.gateway, self.doors[&(member.address, vm::SSH_PORT).into()]).await?;
+            self.guests.lock().push(guest.clone());
+            return Ok(guest);
+        }
         // The kubelet takes a second loop device for each raw block volume.
         let machine = Machine::create(&self.ground, member.clone(), 2 * self.settings.volumes + 2).await?;
-        let worker = Worker { plan: plan.clone(), member: member.clone(), agent: machine.agent() };
         worker.write_files(&machine.etc())?;
         let node = SandboxNode { machine, gateway: self.gateway.clone(), worker };
         node.power_on().await?;
-        node.worker.import_images().await?;
+        node.worker.import_images(&node.agent()).await?;
         Ok(Arc::new(node))
     }
 }
@@ -97,35 +110,48 @@ impl Lab for SandboxLab {
 
     async fn cluster(&self, site: Site) -> Result<Cluster> {
         let settings = &self.settings;
-        let node_count = if site == Site::First { 3 } else { 1 };
-        let mut plan = Plan::new(site, settings.release.clone(), settings.timers, node_count, settings.images.agent.clone())?;
-        plan.archives = archives(settings).map(|(name, _)| name).collect();
+        let mut plan = Plan::new(site, settings.release.clone(), settings.timers, node_count(settings, site), settings.images.agent.clone())?;
+        plan.archives = settings.archives().map(|(name, _)| name).collect();
         plan.allowed = settings.allowed.clone();
+        plan.slowness = settings.guests.as_ref().map_or(1, Guests::slowness);
         let plan = Arc::new(plan);
 
         let nodes = try_join_all(plan.nodes.iter().map(|member| self.node(&plan, member)));
         let (control, nodes) = tokio::try_join!(self.control_plane(&plan), nodes)?;
         try_join_all(nodes.iter().map(|node| node.start_kubelet())).await?;
         control.wait_for_nodes().await?;
+        if settings.guests.is_some() && site == Site::First {
+            let doors = plan.nodes.iter().map(|node| (node.name.as_str(), self.doors[&(node.address, vm::SSH_PORT).into()]));
+            vm::write_inventory(&control.kubeconfig.with_file_name("nodes.json"), &self.gateway, &self.ground.executable, doors)?;
+        }
         Ok(Cluster {
             client: control.client.clone(),
             kubeconfig: control.kubeconfig.clone(),
-            api: Member::api(site),
+            api: vec![Member::api(site)],
             nodes,
+            other_nodes: Vec::new(),
+            consent: None,
+            tenant: Tenant { id: settings.estate.id.clone(), pull_secret: None },
+            slowness: plan.slowness,
             control_plane: Some(Arc::new(control)),
             restarts_promptly: plan.restarts_promptly(),
         })
+    }
+
+    async fn journal(&self, undo: &Undo, active: bool) -> Result<()> {
+        self.ground.ledger.journal(undo, active)
     }
 
     fn other_machines(&self) -> Vec<(String, Agent)> {
         self.others.lock().clone()
     }
 
-    async fn logs(&self) -> Vec<(String, Vec<u8>)> {
+    async fn logs(&self, namespaces: &[String]) -> Vec<(String, Vec<u8>)> {
         let root = &self.ground.ledger.folder;
         let list = |folder: &Path| std::fs::read_dir(folder).into_iter().flatten().flatten();
         let mut paths: Vec<PathBuf> = list(root).map(|machine| machine.path().join(LOG_FOLDER)).collect();
-        let mut logs = Vec::new();
+        let guests = self.guests.lock().clone();
+        let mut logs = remote::logs(&guests, namespaces).await;
         while let Some(path) = paths.pop() {
             match path.symlink_metadata() {
                 Ok(metadata) if metadata.is_dir() => paths.extend(list(&path).map(|entry| entry.path())),

@@ -24,7 +24,7 @@ use crate::{
 
 /// The disk is sparse and in memory, so only what is written counts.
 const DISK_BYTES: u64 = 32 << 30;
-pub(super) const LOG_FOLDER: &str = "log";
+pub(crate) const LOG_FOLDER: &str = "log";
 pub(super) const ETC_FOLDER: &str = "etc";
 pub(super) const AGENT_SOCKET: &str = "agent.sock";
 
@@ -37,7 +37,7 @@ pub(super) struct Ground {
     pub files: Vec<(PathBuf, PathBuf)>,
 }
 
-pub(super) struct Machine {
+pub(crate) struct Machine {
     pub member: Member,
     ground: Arc<Ground>,
     folder: PathBuf,
@@ -72,16 +72,21 @@ impl Machine {
         .await?
     }
 
+    /// The host's folder for the files that the machine sees in `/var/log`, where it can write.
+    pub(crate) fn logs(&self) -> PathBuf {
+        self.folder.join(LOG_FOLDER)
+    }
+
     /// The host's folder for the files that the machine sees in `/etc/volquake`.
-    pub(super) fn etc(&self) -> PathBuf {
+    pub(crate) fn etc(&self) -> PathBuf {
         self.folder.join(ETC_FOLDER)
     }
 
-    pub(super) fn agent(&self) -> Agent {
+    pub(crate) fn agent(&self) -> Agent {
         let socket = self.folder.join(AGENT_SOCKET);
         Agent::new(&self.member.name, move || {
             let socket = socket.clone();
-            async move { UnixStream::connect(socket).await.map(Wire::new) }
+            async move { Ok(Wire::new(UnixStream::connect(socket).await?)) }
         })
     }
 

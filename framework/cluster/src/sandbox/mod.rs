@@ -8,7 +8,7 @@ mod node;
 mod rootfs;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -18,10 +18,10 @@ use std::{
 use anyhow::Result;
 use async_trait::async_trait;
 pub use init::init;
-use volquake_scenario::Capability;
+pub(crate) use {gateway::SWITCH, machine::Machine};
 
 pub use crate::bootstrap::{DEFAULT_VERSION, Release};
-use crate::{Backend, Lab, Provider, Timers, host::Estate, image::Images};
+use crate::{bootstrap::{BIN, IMAGES}, Backend, Lab, Provider, Timers, host::Estate, image::Images, vm::Guests};
 
 pub struct Settings {
     pub estate: Arc<Estate>,
@@ -34,6 +34,22 @@ pub struct Settings {
     pub allowed: Vec<ipnet::Ipv4Net>,
     /// How many volumes a node may hold at once.
     pub volumes: usize,
+    /// For the `vm` provider, whose workers are guests on the sandbox's network.
+    pub guests: Option<Guests>,
+}
+
+impl Settings {
+    /// The host's files that a worker needs, each with its path there.
+    pub(crate) fn files(&self) -> Vec<(PathBuf, PathBuf)> {
+        let programs = self.release.programs.iter().map(|(name, path)| (path.clone(), Path::new(BIN).join(name)));
+        programs.chain(self.archives().map(|(name, path)| (path.clone(), Path::new(IMAGES).join(name)))).collect()
+    }
+
+    /// The name that each image archive has on the nodes, and its path on the host.
+    fn archives(&self) -> impl Iterator<Item = (String, &PathBuf)> {
+        let all = std::iter::once(&self.images.archive).chain(&self.archives);
+        all.enumerate().map(|(number, path)| (format!("{number}-{}", path.file_name().unwrap_or_default().display()), path))
+    }
 }
 
 pub struct Sandbox {
@@ -49,10 +65,6 @@ impl Sandbox {
 
 #[async_trait]
 impl Provider for Sandbox {
-    fn lacks(&self, _: &Capability) -> Option<String> {
-        None
-    }
-
     async fn lab(&self, backend: Option<&Backend>) -> Result<Arc<dyn Lab>> {
         let number = self.labs.fetch_add(1, Ordering::Relaxed);
         Ok(Arc::new(lab::SandboxLab::new(self.settings.clone(), number, backend).await?))

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use volquake_agent::Agent;
+use volquake_agent::{Agent, Request};
 
 use super::machine::Machine;
-use crate::{Node, bootstrap::Worker};
+use crate::{Node, bootstrap::{ETC, Worker, start}};
 
 pub(super) struct SandboxNode {
     pub machine: Arc<Machine>,
@@ -26,11 +26,15 @@ impl Node for SandboxNode {
     }
 
     async fn stop_kubelet(&self, kill: bool) -> Result<()> {
-        self.worker.stop_kubelet(kill).await
+        self.agent().ask(Request::Stop { name: "kubelet".into(), kill }).await
     }
 
     async fn start_kubelet(&self) -> Result<()> {
-        self.worker.start_kubelet().await
+        // Starting kube-proxy does nothing if it runs.
+        for (name, command) in &self.worker.daemons()[1..] {
+            start(&self.agent(), name, command).await?;
+        }
+        Ok(())
     }
 
     async fn power_off(&self) -> Result<()> {
@@ -39,7 +43,11 @@ impl Node for SandboxNode {
 
     async fn power_on(&self) -> Result<()> {
         self.machine.boot_on(&self.gateway).await?;
-        self.worker.start_runtime().await
+        let (agent, [(name, command), ..]) = (self.agent(), self.worker.daemons());
+        start(&agent, name, &command).await?;
+        agent.run(&["ip", "-batch", &format!("{ETC}/network.ip")], "").await?;
+        agent.run(&["nft", "-f", &format!("{ETC}/network.nft")], "").await?;
+        self.worker.wait_for_runtime(&agent).await
     }
 
     async fn set_frozen(&self, frozen: bool) -> Result<()> {

@@ -14,7 +14,7 @@ use rustix::{
 
 use super::{init::Spec, machine::*};
 use crate::{
-    bootstrap::{ETC, LOGS},
+    bootstrap::{ETC, LOGS, Member},
     host::{cgroup, loops},
 };
 
@@ -76,10 +76,10 @@ pub(super) fn enter(spec: &Spec) -> Result<()> {
     root.bind(&spec.folder.join(LOG_FOLDER), LOGS, true)?;
     root.mount("tmpfs", "/run", MountFlags::empty(), c"mode=755")?;
     root.mount("tmpfs", "/tmp", MountFlags::empty(), c"mode=1777")?;
-    fs::create_dir_all(root.path("/var/lib/kubelet/pods"))?;
+    ["/var/lib/kubelet/pods", "/var/tmp"].iter().try_for_each(|folder| fs::create_dir_all(root.path(folder)))?;
     let _ = symlink("/run", root.path("/var/run"));
     kernel(&root, spec)?;
-    devices(&root, &spec.loops)?;
+    devices(&root, spec)?;
 
     std::env::set_current_dir(&root.0)?;
     rustix::process::pivot_root(".", ".")?;
@@ -145,16 +145,19 @@ fn kernel(root: &Root, spec: &Spec) -> Result<()> {
     Ok(())
 }
 
-fn devices(root: &Root, own_loops: &[u32]) -> Result<()> {
+fn devices(root: &Root, spec: &Spec) -> Result<()> {
     root.mount("tmpfs", "/dev", MountFlags::empty(), c"mode=755")?;
     root.mount("devpts", "/dev/pts", MountFlags::empty(), c"newinstance,ptmxmode=0666")?;
     root.mount("tmpfs", "/dev/shm", MountFlags::empty(), c"mode=1777")?;
-    for (name, major, minor) in CHARACTER_DEVICES {
+    fs::create_dir(root.path("/dev/net"))?;
+    // The gateway runs the `vm` provider's guests.
+    let hypervisor = (spec.name == Member::gateway().name).then_some([("kvm", 10, 232), ("net/tun", 10, 200)]);
+    for (name, major, minor) in CHARACTER_DEVICES.into_iter().chain(hypervisor.into_iter().flatten()) {
         let path = root.path("/dev").join(name);
         mknodat(CWD, &path, FileType::CharacterDevice, Mode::empty(), makedev(major, minor))?;
         rustix::fs::chmod(&path, 0o666.into())?;
     }
-    for path in own_loops.iter().copied().map(loops::path) {
+    for path in spec.loops.iter().copied().map(loops::path) {
         mknodat(CWD, root.path(&path), FileType::BlockDevice, 0o660.into(), path.metadata()?.rdev())?;
     }
     for (name, target) in [("fd", "/proc/self/fd"), ("ptmx", "pts/ptmx"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2")] {

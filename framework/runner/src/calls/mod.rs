@@ -1,18 +1,14 @@
 //! The runner's end of the CSI proxy: one line to each socket of the driver, for as long as the rig lives.
 
 mod conduct;
+mod follow;
 mod sockets;
 mod traps;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::PathBuf, sync::{Arc, atomic::{AtomicBool, Ordering::SeqCst}}, time::Duration};
 
 use anyhow::Result;
-use futures::StreamExt;
-use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    Api, ResourceExt,
-    runtime::{WatchStreamExt, watcher},
-};
+pub(crate) use follow::Scope;
 use parking_lot::Mutex;
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::task::AbortOnDropHandle;
@@ -25,7 +21,8 @@ use volquake_cluster::Cluster;
 use volquake_history::{DriverPod, Event, Life};
 use volquake_scenario::DriverDefinition;
 
-use crate::{OWNER_LABEL, observe, recorder::Recorder};
+
+use crate::recorder::Recorder;
 
 const REDIAL: Duration = Duration::from_millis(20);
 
@@ -43,6 +40,7 @@ pub(crate) struct Line {
     pub socket: PathBuf,
     pub pod: PluginPod,
     commands: mpsc::UnboundedSender<(u64, Command)>,
+    in_place: Arc<AtomicBool>,
 }
 
 #[derive(Clone)]
@@ -54,6 +52,11 @@ pub(crate) struct PluginPod {
 }
 
 impl Line {
+    /// Whether the proxy has ever stood at this socket.
+    pub(crate) fn is_in_place(&self) -> bool {
+        self.in_place.load(SeqCst)
+    }
+
     pub(crate) fn kill_plugin(&self) {
         let _ = self.commands.send((0, Command::KillPlugin));
     }
@@ -65,6 +68,7 @@ struct Shared {
     /// The name of each node, by the driver's id for it.
     node_names: Mutex<HashMap<String, String>>,
     pods: Mutex<HashMap<String, DriverPod>>,
+    lines: Mutex<Vec<(Line, AbortOnDropHandle<()>)>>,
 }
 
 impl Shared {
@@ -76,66 +80,25 @@ impl Shared {
 /// Dropping it takes every proxy out.
 pub(crate) struct Lines {
     shared: Arc<Shared>,
-    lines: Arc<Mutex<Vec<(Line, AbortOnDropHandle<()>)>>>,
-    _watch: AbortOnDropHandle<()>,
+    _follower: AbortOnDropHandle<()>,
+}
+
+impl Drop for Lines {
+    fn drop(&mut self) {
+        self.shared.lines.lock().clear();
+    }
 }
 
 impl Lines {
-    /// Follows the driver's pods. A proxy waits at a pod's sockets from the moment that it is scheduled.
-    pub(crate) fn open(cluster: &Cluster, definition: &DriverDefinition) -> Self {
-        let (shared, lines) = (Arc::<Shared>::default(), Arc::<Mutex<Vec<(Line, AbortOnDropHandle<()>)>>>::default());
-        let pods: Api<Pod> = match &definition.pods.namespace {
-            Some(namespace) => Api::namespaced(cluster.client.clone(), namespace),
-            None => Api::all(cluster.client.clone()),
-        };
-        let selector = Vec::from_iter(definition.pods.labels.iter().cloned().chain([format!("!{OWNER_LABEL}")])).join(",");
-        let agents: HashMap<String, Agent> = cluster.nodes.iter().map(|node| (node.name().to_owned(), node.agent())).collect();
-        let (declared, state, open) = (definition.sockets.clone(), shared.clone(), lines.clone());
-        let (client, prompt) = (cluster.client.clone(), cluster.restarts_promptly);
-        let watch = async move {
-            let mut nudges = JoinSet::new();
-            let mut events = watcher(pods, watcher::Config::default().labels(&selector)).backoff(observe::Steady).boxed();
-            let mut tracker = observe::Tracker::default();
-            while let Some(event) = events.next().await {
-                for (pod, life) in event.into_iter().flat_map(|event| tracker.apply(event)) {
-                    let sockets = sockets::of(&pod, &declared);
-                    if sockets.is_empty() {
-                        continue;
-                    }
-                    let summary = observe::driver_pod(&pod, life);
-                    if state.pods.lock().insert(summary.uid.clone(), summary.clone()).as_ref() != Some(&summary) {
-                        state.record(Event::DriverPod(summary.clone()));
-                    }
-                    if prompt && life == Life::Live && is_backing_off(&pod) {
-                        nudges.spawn(nudge(Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default()), pod.name_any()));
-                    }
-                    let Some((node, agent)) = summary.node.and_then(|node| agents.get_key_value(&node)) else { continue };
-                    let in_daemon_set = pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
-                    let pod = PluginPod { namespace: pod.namespace().unwrap_or_default(), name: summary.name, uid: summary.uid, in_daemon_set };
-                    let mut open = open.lock();
-                    for socket in sockets {
-                        match open.iter().position(|(line, _)| line.node == *node && line.socket == socket) {
-                            // A socket in the pod's own folder goes with it. One on the node waits for its successor.
-                            Some(index) if life == Life::Gone && socket.is_relative() => drop(open.remove(index)),
-                            Some(index) if life == Life::Live => open[index].0.pod = pod.clone(),
-                            None if life == Life::Live => {
-                                let (commands, inbox) = mpsc::unbounded_channel();
-                                let line = Line { node: node.clone(), socket, pod: pod.clone(), commands };
-                                let task = tokio::spawn(keep_open(line.clone(), agent.clone(), inbox, state.clone()));
-                                open.push((line, AbortOnDropHandle::new(task)));
-                            }
-                            _ => {}
-                        }
-                    }
-                }
-            }
-        };
-        Lines { shared, lines, _watch: AbortOnDropHandle::new(tokio::spawn(watch)) }
+    /// Returns once the pods that exist have their lines.
+    pub(crate) async fn open(cluster: &Cluster, definition: &DriverDefinition, scope: Scope) -> Result<Self> {
+        let shared = Arc::<Shared>::default();
+        Ok(Lines { _follower: follow::start(cluster, definition, scope, shared.clone()).await?, shared })
     }
 
     /// The sockets of the driver's pods that exist now.
     pub(crate) fn current(&self) -> Vec<Line> {
-        let lines: Vec<Line> = self.lines.lock().iter().map(|(line, _)| line.clone()).collect();
+        let lines: Vec<Line> = self.shared.lines.lock().iter().map(|(line, _)| line.clone()).collect();
         let pods = self.shared.pods.lock();
         lines.into_iter().filter(|line| pods.get(&line.pod.uid).is_some_and(|pod| pod.life == Life::Live)).collect()
     }
@@ -154,20 +117,6 @@ impl Lines {
         pods.retain(|_, pod| pod.life != Life::Gone);
         pods.values().for_each(|pod| self.shared.record(Event::DriverPod(pod.clone())));
     }
-}
-
-fn is_backing_off(pod: &Pod) -> bool {
-    let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-    containers.any(|container| !container.ready && container.restart_count > 0)
-}
-
-/// After a container's back-off, the kubelet takes 10 s to look at its pod again, unless the pod changes. The change
-/// comes back as an event, so this repeats for as long as the container is down.
-async fn nudge(pods: Api<Pod>, name: String) -> kube::Result<Pod> {
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    let second = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    let patch = serde_json::json!({"metadata": {"annotations": {"volquake.io/nudge": second.to_string()}}});
-    pods.patch(&name, &Default::default(), &kube::api::Patch::Merge(patch)).await
 }
 
 /// Dials again whenever the node comes back.
@@ -189,6 +138,7 @@ async fn converse(line: &Line, agent: &Agent, inbox: &mut mpsc::UnboundedReceive
             Some(_) = tasks.join_next() => {}
             report = wire.receive() => match report? {
                 Report::InPlace { late } => {
+                    line.in_place.store(true, SeqCst);
                     shared.record(Event::PluginUp(line.node.clone()));
                     if late {
                         shared.record(Event::CallGap(line.node.clone()));

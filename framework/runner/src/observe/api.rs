@@ -112,8 +112,13 @@ where
     first_list.await?.with_context(|| format!("cannot watch {kind}"))
 }
 
-/// Watches the objects of a scenario's namespace, and the cluster's own that bear on them.
-pub(crate) async fn watch_cluster(client: &Client, site: Site, namespace: &str, with_snapshots: bool, sinks: (&Arc<Recorder>, &Tasks)) -> Result<()> {
+pub(crate) async fn watch_cluster(client: &Client, sinks: (&Arc<Recorder>, &Tasks)) -> Result<()> {
+    let attachments = watch("attachments", Api::all(client.clone()), "", sinks, convert::attachment);
+    tokio::try_join!(attachments, watch("nodes", Api::all(client.clone()), "", sinks, convert::node)).map(drop)
+}
+
+/// Watches the objects of a scenario's namespace, and the PVs of its claims.
+pub(crate) async fn watch_namespace(client: &Client, site: Site, namespace: &str, with_snapshots: bool, sinks: (&Arc<Recorder>, &Tasks)) -> Result<()> {
     fn within<K: Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>>(client: &Client, namespace: &str) -> Api<K> {
         Api::namespaced(client.clone(), namespace)
     }
@@ -123,8 +128,6 @@ pub(crate) async fn watch_cluster(client: &Client, site: Site, namespace: &str, 
         watch("claims", within(client, namespace), "", sinks, move |claim, life| convert::claim(claim, life, site)).boxed(),
         watch("events", within(client, namespace), "type=Warning", sinks, convert::warning).boxed(),
         watch("PVs", Api::all(client.clone()), "", sinks, move |pv, life| convert::pv(pv, life, site, &ours)).boxed(),
-        watch("attachments", Api::all(client.clone()), "", sinks, convert::attachment).boxed(),
-        watch("nodes", Api::all(client.clone()), "", sinks, convert::node).boxed(),
     ];
     if with_snapshots {
         let api = Api::namespaced_with(client.clone(), namespace, &snapshots::resource("VolumeSnapshot"));

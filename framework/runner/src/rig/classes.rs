@@ -8,11 +8,13 @@ use volquake_cluster::{snapshots, user_error};
 use volquake_history::Policy;
 use volquake_scenario::{ClassSource, DriverDefinition, Filesystem, suggestion};
 
-use crate::OWNER_LABEL;
+use volquake_cluster::install::{RUN_LABEL, TEST_LABEL};
 
 pub(crate) struct Classes {
     /// The driver's name in Kubernetes.
     pub provisioner: String,
+    /// The id of the lab.
+    run: String,
     storage: Value,
     snapshot: Option<Value>,
 }
@@ -26,7 +28,7 @@ async fn existing(api: Api<DynamicObject>, kind: &str, name: &str) -> Result<Val
 }
 
 impl Classes {
-    pub(super) async fn resolve(client: &Client, definition: &DriverDefinition) -> Result<Self> {
+    pub(super) async fn resolve(client: &Client, run: &str, definition: &DriverDefinition) -> Result<Self> {
         let mut storage = match &definition.storage_class {
             ClassSource::FromName => json!({"provisioner": definition.name}),
             ClassSource::FromFile(class) => class.clone(),
@@ -54,7 +56,7 @@ impl Classes {
             }
             _ => None,
         };
-        Ok(Classes { provisioner, storage, snapshot })
+        Ok(Classes { provisioner, run: run.into(), storage, snapshot })
     }
 
     /// It waits for a consumer, and claims name node `a` as theirs, so that a volume is made where its pods will run.
@@ -63,7 +65,7 @@ impl Classes {
         let mut class = self.storage.clone();
         class["apiVersion"] = "storage.k8s.io/v1".into();
         class["kind"] = "StorageClass".into();
-        class["metadata"] = json!({"name": Vec::from_iter(name.into_iter().flatten()).join("-"), "labels": {OWNER_LABEL: namespace}});
+        class["metadata"] = json!({"name": Vec::from_iter(name.into_iter().flatten()).join("-"), "labels": {TEST_LABEL: namespace, RUN_LABEL: self.run}});
         class["reclaimPolicy"] = json!(policy);
         class["allowVolumeExpansion"] = true.into();
         class["volumeBindingMode"] = "WaitForFirstConsumer".into();
@@ -79,7 +81,7 @@ impl Classes {
         let mut class = self.snapshot.clone()?;
         class["apiVersion"] = format!("{}/v1", snapshots::GROUP).into();
         class["kind"] = "VolumeSnapshotClass".into();
-        class["metadata"] = json!({"name": namespace, "labels": {OWNER_LABEL: namespace}});
+        class["metadata"] = json!({"name": namespace, "labels": {TEST_LABEL: namespace, RUN_LABEL: self.run}});
         class["deletionPolicy"] = "Delete".into();
         Some(class)
     }

@@ -2,6 +2,7 @@
 
 mod classes;
 mod readiness;
+pub(crate) mod safety;
 mod topology;
 
 use std::{path::PathBuf, sync::Arc};
@@ -12,11 +13,11 @@ use k8s_openapi::api::{core::v1::Secret, storage::v1::CSIDriver};
 use kube::Api;
 use tokio::sync::OnceCell;
 use volquake_agent::{Request, proxy::Description};
-use volquake_cluster::{Cluster, Lab, Provider, UserError, snapshots};
+use volquake_cluster::{Cluster, Lab, Node, Provider, UserError, faults, snapshots};
 use volquake_history::Site;
 use volquake_scenario::{Capability, HostCommand};
 
-use crate::{Subject, calls::Lines, redact::Redactor};
+use crate::{Subject, calls::{Lines, Scope}, redact::Redactor};
 
 pub struct Rig {
     pub(crate) subject: Arc<Subject>,
@@ -39,7 +40,19 @@ pub(crate) struct Post {
     pub attaches: bool,
     pub plugins: Vec<Description>,
     pub pod_count: usize,
+    /// Of the API server.
+    pub version: String,
+    /// Why the driver's controller must be left alone, if it must.
+    shared: Option<String>,
     has_snapshot_api: bool,
+    has_firewall: bool,
+}
+
+impl Post {
+    /// Those that can be `a` and `b`.
+    pub(crate) fn test_nodes(&self) -> impl Iterator<Item = &Arc<dyn Node>> {
+        self.nodes.iter().take(2).filter_map(|name| self.cluster.node(name))
+    }
 }
 
 impl Rig {
@@ -61,6 +74,7 @@ impl Rig {
             (true, message) => UserError(message).into(),
             (false, message) => anyhow!(message),
         };
+        let site = if self.lab.has_second_cluster() { site } else { Site::First };
         self.posts[site as usize].get_or_try_init(|| self.set_up(site)).await.map_err(redact)
     }
 
@@ -80,13 +94,25 @@ impl Rig {
     async fn set_up(&self, site: Site) -> Result<Post> {
         let definition = &self.subject.definition;
         let cluster = self.lab.cluster(site).await?;
-        let (client, lines) = (&cluster.client, Lines::open(&cluster, definition));
-        let manifests = self.subject.manifests_for(self.lab.backend())?;
-        snapshots::supply(&cluster, &manifests).await?;
-        manifests.apply(client).await?;
-
-        let classes = Classes::resolve(client, definition).await?;
-        let registered = readiness::wait(&cluster, &manifests, &lines, &classes.provisioner, definition.timeouts.pod_start).await?;
+        let client = &cluster.client;
+        let manifests = cluster.tenant.adopt(self.subject.manifests_for(self.lab.backend())?);
+        self.redactor.learn(cluster.tenant.pull_secret.clone().map(String::into_bytes));
+        let (lines, classes, shared) = if manifests.objects.is_empty() {
+            let classes = Classes::resolve(client, &cluster.tenant.id, definition).await?;
+            let shared = safety::sharers(&cluster, &classes.provisioner).await?;
+            let scope = Scope { name: Some(classes.provisioner.clone()), controllers: shared.is_none() };
+            (Lines::open(&cluster, definition, scope).await?, classes, shared)
+        } else {
+            // The proxy is waiting before the driver starts, so it misses no call.
+            safety::refuse_to_replace(&cluster, &manifests).await?;
+            let mut own = definition.clone();
+            own.pods.namespace = own.pods.namespace.or(cluster.consent.as_ref().map(|_| manifests.namespace.clone()));
+            let lines = Lines::open(&cluster, &own, Scope { name: None, controllers: true }).await?;
+            snapshots::supply(&cluster, &manifests).await?;
+            manifests.apply(client).await?;
+            (lines, Classes::resolve(client, &cluster.tenant.id, definition).await?, None)
+        };
+        let mut registered = readiness::wait(&cluster, &manifests, &lines, &classes.provisioner, definition.timeouts.pod_start).await?;
         lines.set_node_names(registered.iter().map(|node| (node.id.clone(), node.name.clone())).collect());
         let mut plugins = Vec::new();
         for line in lines.current() {
@@ -96,11 +122,21 @@ impl Rig {
                 plugins.extend(node.agent().ask::<Description>(Request::Describe(line.socket)).await.ok());
             }
         }
-        let (nodes, topology) = topology::discover(client, &classes, &registered, definition).await?;
+        // Node `a` takes most faults, so it should have neither other people's pods nor the driver's controller.
+        let mut crowded = Vec::new();
+        for node in &registered {
+            crowded.extend(safety::check_node(&cluster, &lines, &node.name).await.is_err().then(|| node.name.clone()));
+        }
+        let has_controller = |node: &str| lines.current().iter().any(|line| line.node == node && !line.pod.in_daemon_set);
+        registered.sort_by_key(|node| (crowded.contains(&node.name), has_controller(&node.name)));
+        let (nodes, topology) = topology::discover(&cluster, &classes, &registered, definition).await?;
         let driver = Api::<CSIDriver>::all(client.clone()).get_opt(&classes.provisioner).await?;
         let attaches = driver.and_then(|driver| driver.spec.attach_required).unwrap_or(true);
         let (pod_count, has_snapshot_api) = (lines.pod_count(), snapshots::is_served(client).await);
-        Ok(Post { cluster, lines, classes, nodes, topology, attaches, plugins, pod_count, has_snapshot_api })
+        safety::check_node(&cluster, &lines, &nodes[0]).await?;
+        let has_firewall = faults::has_firewall(cluster.node(&nodes[0]).expect("it is the cluster's").as_ref()).await;
+        let version = client.apiserver_version().await?.git_version;
+        Ok(Post { cluster, lines, classes, nodes, topology, attaches, plugins, pod_count, version, shared, has_snapshot_api, has_firewall })
     }
 
     /// Why the running driver lacks a capability, if it does.
@@ -113,6 +149,8 @@ impl Rig {
             Capability::NoAttach => unless(!post.attaches, "the driver has an attach step"),
             Capability::Stage => unless(post.plugins.iter().any(|plugin| plugin.stages), "the driver has no NodeStageVolume"),
             Capability::Proxy => unless(!post.plugins.is_empty(), "the driver's sockets were not found; name them under Volquake.Sockets"),
+            Capability::ControllerFaults => post.shared.clone(),
+            Capability::Firewall => unless(post.has_firewall, "the node has no nft or no ip"),
             Capability::Snapshots => unless(post.has_snapshot_api, "the cluster has no snapshot API"),
             _ => None,
         }

@@ -44,17 +44,17 @@ pub(super) async fn wait(cluster: &Cluster, manifests: &Manifests, lines: &Lines
             Some(workload) => {
                 all_ready = None;
                 match repeated_warning(client, &namespaces).await? {
-                    Some(warning) if started.elapsed() > HOPELESS => bail!("the driver is not ready: {workload}: {warning}"),
+                    Some(warning) if started.elapsed() > HOPELESS * cluster.slowness => bail!("the driver is not ready: {workload}: {warning}"),
                     warning => Vec::from_iter([workload].into_iter().chain(warning)).join(": "),
                 }
             }
             None => match registrations(cluster, lines, driver).await? {
                 Ok(nodes) => return Ok(nodes),
-                Err(problem) if all_ready.get_or_insert_with(Instant::now).elapsed() > HOPELESS => bail!("the driver is not ready: {problem}"),
+                Err(problem) if all_ready.get_or_insert_with(Instant::now).elapsed() > HOPELESS * cluster.slowness => bail!("the driver is not ready: {problem}"),
                 Err(problem) => problem,
             },
         };
-        if started.elapsed() > limit {
+        if started.elapsed() > limit * cluster.slowness {
             bail!("the driver is not ready after {limit:?}: {pending}");
         }
         tokio::time::sleep(LOOK_AGAIN).await;
@@ -94,7 +94,7 @@ async fn refuse_broken_pods(client: &Client, namespace: &str) -> Result<()> {
                         container.image
                     ));
                 }
-                Some("CreateContainerConfigError") => return Err(user_error!("{place} cannot start: {message}")),
+                Some("CreateContainerConfigError") if message.contains("not found") || message.contains("couldn't find") => return Err(user_error!("{place} cannot start: {message}")),
                 _ if container.restart_count >= CRASHES && !container.ready => {
                     let options = LogParams { container: Some(container.name), tail_lines: Some(5), ..Default::default() };
                     let log = pods.logs(&name, &options).await.unwrap_or_default();
@@ -132,6 +132,9 @@ async fn registrations(cluster: &Cluster, lines: &Lines, driver: &str) -> Result
     if nodes.is_empty() {
         let others: BTreeSet<&String> = all.iter().flat_map(|node| &node.spec.drivers).map(|driver| &driver.name).collect();
         return Ok(Err(format!("no node has registered a driver named {driver}, the class's provisioner; the nodes have {others:?}")));
+    }
+    if let Some(line) = lines.current().into_iter().find(|line| !line.is_in_place()) {
+        return Ok(Err(format!("pod {} has no socket at {}", line.pod.name, line.socket.display())));
     }
     let late = lines.current().into_iter().find(|line| line.pod.in_daemon_set && registered(&line.node).is_none());
     Ok(late.map_or(Ok(nodes), |line| Err(format!("{} has not registered {driver}", line.node))))

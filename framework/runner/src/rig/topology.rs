@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Event, Node, NodeSelector, PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, Client, ResourceExt, api::ListParams};
-use volquake_cluster::{install::apply, poll_until, user_error};
+use volquake_cluster::{Cluster, install::{TEST_LABEL, apply}, poll_until, user_error};
 use volquake_scenario::{DriverDefinition, NewClaim};
 
 use super::{Classes, readiness::Registered};
@@ -17,16 +17,19 @@ use crate::scene::objects;
 const FAILURES: i32 = 4;
 
 /// The nodes, and a sentence on why those.
-pub(super) async fn discover(client: &Client, classes: &Classes, registered: &[Registered], definition: &DriverDefinition) -> Result<(Vec<String>, String)> {
+pub(super) async fn discover(cluster: &Cluster, classes: &Classes, registered: &[Registered], definition: &DriverDefinition) -> Result<(Vec<String>, String)> {
+    let client = &cluster.client;
     let mut candidates: Vec<&String> = registered.iter().map(|node| &node.name).collect();
     if let Some(only) = &definition.client_node {
         candidates.retain(|node| *node == only);
     }
     let home = *candidates.first().ok_or_else(|| user_error!("ClientNodeName is not a node that has the driver"))?;
     let namespace = objects::new_namespace_name();
+    cluster.tenant.make_namespace(client, &namespace, "restricted", serde_json::json!({TEST_LABEL: namespace})).await?;
     let made = trial_volume(client, classes, &namespace, home, definition).await;
-    objects::remove_namespace(client, &namespace).await?;
     let affinity = made.context("the driver cannot provision a volume")?.spec.and_then(|spec| spec.node_affinity?.required);
+
+    objects::remove_namespace(client, &namespace).await?;
 
     let mut nodes = Vec::new();
     for name in &candidates {
@@ -50,7 +53,6 @@ pub(super) async fn discover(client: &Client, classes: &Classes, registered: &[R
 async fn trial_volume(client: &Client, classes: &Classes, namespace: &str, node: &str, definition: &DriverDefinition) -> Result<PersistentVolume> {
     let spec = NewClaim { name: "trial".into(), ..NewClaim::default() };
     let class = classes.storage_class(namespace, spec.policy, None);
-    apply(client, &objects::namespace(namespace), "").await?;
     apply(client, &class, "").await?;
     let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), namespace);
     claims.create(&Default::default(), &objects::claim(&spec, objects::size(&spec, definition), &class, node, definition)?).await?;

@@ -17,7 +17,7 @@ use crate::workload::VERIFIER;
 impl Scene<'_> {
     pub(super) async fn end(&self) -> Result<()> {
         self.await_bystander().await?;
-        let mut cures = self.state.lock().cures.clone();
+        let mut cures = Vec::from_iter(self.state.lock().cures.iter().map(|(cure, _)| cure.clone()));
         // A node comes back before anything else can be done to it, and is let back in last.
         cures.reverse();
         cures.sort_by_key(|cure| match cure {
@@ -36,9 +36,11 @@ impl Scene<'_> {
         self.remove_snapshots().await?;
         try_join_all(volumes.iter().map(|volume| self.dispose(volume))).await?;
         self.wait(Goal::Empty).await?;
-        for post in self.rig.posts() {
+        let sites = self.state.lock().sites.clone();
+        for site in sites {
+            let post = self.enter(site).await?;
             self.wait(Goal::DriverReady(post.pod_count)).await?;
-            objects::remove_namespace(&post.cluster.client, &self.namespace).await?;
+            objects::remove_namespace(&post.cluster.client, &self.namespace_in(site)).await?;
         }
         Ok(())
     }
@@ -48,7 +50,7 @@ impl Scene<'_> {
         let healed = self.recorder.read(|facts| facts.faults.iter().filter_map(|span| span.healed).max());
         let Some(healed) = healed else { return Ok(()) };
         for node in self.rig.posts().flat_map(|post| &post.nodes) {
-            if self.recorder.read(|facts| facts.nodes.contains_key(node)) {
+            if self.recorder.read(|facts| facts.mounts.contains_key(node)) {
                 self.wait(Goal::NodeReady(node.clone())).await?;
             }
         }
@@ -98,7 +100,7 @@ impl Scene<'_> {
         let pvs = self.live_pvs(name);
         for pv in pvs.iter().filter(|pv| pv.policy == Policy::Retain) {
             let patch = Patch::Merge(json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
-            objects::ignore_missing(self.global_api::<PersistentVolume>(pv.site).await?.patch(&pv.name, &Default::default(), &patch).await)?;
+            volquake_cluster::install::ignore_missing(self.global_api::<PersistentVolume>(pv.site).await?.patch(&pv.name, &Default::default(), &patch).await)?;
         }
         // A retained volume with no PV can be deleted only by giving it one again.
         let retained = |pv: &PersistentVolume| pv.spec.as_ref().is_some_and(|spec| spec.persistent_volume_reclaim_policy.as_deref() == Some("Retain"));

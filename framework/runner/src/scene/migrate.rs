@@ -46,6 +46,12 @@ impl Scene<'_> {
                 annotations.retain(|key, _| !BINDING_ANNOTATIONS.contains(&key.as_str()));
             }
         }
+        if self.stands_in(*site) {
+            // The first cluster still has a PV of that name.
+            let renamed = Some(format!("{}-{site}", volume.name_any()));
+            (volume.metadata.name, claim.spec.get_or_insert_default().volume_name) = (renamed.clone(), renamed);
+            volume.spec.iter_mut().flat_map(|spec| &mut spec.claim_ref).for_each(|claim| claim.namespace = Some(self.namespace_in(*site)));
+        }
         let post = self.enter(*site).await?;
         self.survey().await?;
         apply(&post.cluster.client, &post.classes.storage_class(&self.namespace, state.spec.policy, state.spec.fs), "").await?;

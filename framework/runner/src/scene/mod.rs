@@ -22,7 +22,7 @@ use kube::{Api, Resource};
 use parking_lot::Mutex;
 use serde_json::json;
 use volquake_agent::Wire;
-use volquake_cluster::{Node, install::apply};
+use volquake_cluster::{Node, Undo, install::TEST_LABEL};
 use volquake_history::*;
 use volquake_scenario::{BYSTANDER, Capability, DriverDefinition, NewClaim, NewPod, Role, Scenario, Step};
 
@@ -58,8 +58,8 @@ struct State {
     volumes: BTreeMap<String, volumes::VolumeState>,
     pods: BTreeMap<String, NewPod>,
     snapshots: BTreeMap<String, Origin>,
-    /// For each active fault, the step that heals it.
-    cures: Vec<Step>,
+    /// For each active fault, the step that heals it and what the lab's journal holds for it.
+    cures: Vec<(Step, Option<Undo>)>,
     held_open: BTreeMap<String, Wire>,
     verifiers: usize,
     bystander_writes: bool,
@@ -95,7 +95,7 @@ impl<'a> Scene<'a> {
         let begin = Begin { format: FORMAT, scenario: scenario.name.clone(), tags: scenario.tags.clone(), known: scenario.known, attaches: rig.first().attaches };
         recorder.record(Event::Begin(begin));
         let tasks = Tasks::default();
-        let workloads = Workloads::start(recorder.clone(), &tasks);
+        let workloads = Workloads::start(recorder.clone(), rig.first().cluster.slowness, &tasks);
         let (namespace, nonce) = (objects::new_namespace_name(), rand::random());
         Scene { rig, scenario, recorder, tasks, workloads, traps: Arc::default(), namespace, nonce, lacks, on_step, state: Mutex::default() }
     }
@@ -132,12 +132,19 @@ impl<'a> Scene<'a> {
         if self.state.lock().sites.insert(site) {
             let client = &post.cluster.client;
             post.lines.set_audience(Some(Audience { recorder: self.recorder.clone(), traps: self.traps.clone() }));
-            apply(client, &objects::namespace(&self.namespace), "").await?;
-            // A pod is refused until its namespace has this account.
-            apply(client, &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}), &self.namespace).await?;
+            let raw = self.scenario.all_steps().iter().any(|step| matches!(step, Step::Claim(NewClaim { block: true, .. })));
+            let level = if self.needs_root(raw) { "baseline" } else { "restricted" };
+            post.cluster.tenant.make_namespace(client, &self.namespace_in(site), level, json!({TEST_LABEL: self.namespace})).await?;
             let with_snapshots = self.scenario.all_steps().iter().any(|step| matches!(step, Step::Snapshot { .. })) && (self.lacks)(Capability::Snapshots).is_none();
-            observe::watch_cluster(client, site, &self.namespace, with_snapshots, (&self.recorder, &self.tasks)).await?;
-            try_join_all(post.cluster.nodes.iter().map(|node| self.watch_node(node.as_ref()))).await?;
+            let (namespace, sinks) = (self.namespace_in(site), (&self.recorder, &self.tasks));
+            observe::watch_namespace(client, site, &namespace, with_snapshots && site == Site::First, sinks).await?;
+            if self.stands_in(site) {
+                let reason = "the volume was imported into another namespace of the same cluster".to_owned();
+                self.recorder.record(Event::LeftOut(Lack { capability: Capability::SecondCluster.to_string(), reason }));
+                return Ok(post);
+            }
+            observe::watch_cluster(client, sinks).await?;
+            try_join_all(post.test_nodes().map(|node| self.watch_node(node.as_ref()))).await?;
             for (name, agent) in self.rig.lab.other_machines() {
                 observe::watch_crashes(&name, &agent, &self.recorder, &self.tasks).await?;
             }
@@ -151,6 +158,20 @@ impl<'a> Scene<'a> {
         observe::watch_crashes(node.name(), &node.agent(), &self.recorder, &self.tasks).await
     }
 
+    /// Whether the first cluster stands in for that one.
+    fn stands_in(&self, site: Site) -> bool {
+        site == Site::Second && !self.rig.lab.has_second_cluster()
+    }
+
+    fn namespace_in(&self, site: Site) -> String {
+        if self.stands_in(site) { format!("{}-{site}", self.namespace) } else { self.namespace.clone() }
+    }
+
+    /// A pod needs root only for a device, or for a volume that `fsGroup` does not open to it.
+    fn needs_root(&self, block: bool) -> bool {
+        block || !self.definition().declares("fsGroup")
+    }
+
     fn definition(&self) -> &'a DriverDefinition {
         &self.rig.subject.definition
     }
@@ -162,7 +183,7 @@ impl<'a> Scene<'a> {
     }
 
     async fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self, site: Site) -> Result<Api<K>> {
-        Ok(Api::namespaced(self.enter(site).await?.cluster.client.clone(), &self.namespace))
+        Ok(Api::namespaced(self.enter(site).await?.cluster.client.clone(), &self.namespace_in(site)))
     }
 
     async fn global_api<K: Resource<DynamicType = ()>>(&self, site: Site) -> Result<Api<K>> {

@@ -15,7 +15,9 @@ use volquake_cluster::snapshots;
 use volquake_history::Access;
 use volquake_scenario::{DriverDefinition, Filesystem, NewClaim, NewPod};
 
-use crate::{OWNER_LABEL, POD_LABEL};
+use volquake_cluster::install::{TEST_LABEL, ignore_missing};
+
+use crate::POD_LABEL;
 
 /// Room for the workload's 16 MiB, and the least that `mkfs.xfs` accepts.
 const LEAST_BYTES: u64 = 64 << 20;
@@ -26,25 +28,13 @@ pub(crate) fn new_namespace_name() -> String {
     format!("volquake-{:08x}", rand::random::<u32>())
 }
 
-pub(crate) fn namespace(name: &str) -> Value {
-    let labels = json!({OWNER_LABEL: name, "pod-security.kubernetes.io/enforce": "baseline"});
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
-}
-
-/// Starts the removal of a test's namespace and classes.
+/// Starts the removal of a test's namespace and classes. Its volumes must be gone, since cleanup knows them by class.
 pub(crate) async fn remove_namespace(client: &Client, name: &str) -> Result<()> {
-    let ours = ListParams::default().labels(&format!("{OWNER_LABEL}={name}"));
+    let ours = ListParams::default().labels(&format!("{TEST_LABEL}={name}"));
     Api::<StorageClass>::all(client.clone()).delete_collection(&Default::default(), &ours).await?;
     let snapshot_classes = Api::<DynamicObject>::all_with(client.clone(), &snapshots::resource("VolumeSnapshotClass"));
     ignore_missing(snapshot_classes.delete(name, &Default::default()).await)?;
     ignore_missing(Api::<Namespace>::all(client.clone()).delete(name, &Default::default()).await)
-}
-
-pub(super) fn ignore_missing<T>(result: kube::Result<T>) -> Result<()> {
-    match result {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        result => Ok(result.map(drop)?),
-    }
 }
 
 pub(crate) fn size(spec: &NewClaim, definition: &DriverDefinition) -> u64 {
@@ -78,7 +68,6 @@ pub(super) struct PodSettings<'a> {
     pub image: &'a str,
     pub nonce: u64,
     pub block: bool,
-    /// A pod needs root only for a device, or for a volume that `fsGroup` does not open to it.
     pub root: bool,
     /// The first is preferred.
     pub nodes: &'a [&'a str],
@@ -99,7 +88,7 @@ pub(super) fn workload(pod: &NewPod, settings: &PodSettings) -> Value {
     if !settings.root {
         security = json!({"seccompProfile": security["seccompProfile"], "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER});
     }
-    let labels = json!({OWNER_LABEL: settings.namespace, POD_LABEL: pod.name});
+    let labels = json!({TEST_LABEL: settings.namespace, POD_LABEL: pod.name});
     let spec = json!({
         "affinity": {"nodeAffinity": {
             "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": on(settings.nodes)},

@@ -6,7 +6,8 @@ use kube::Api;
 use volquake_history::{FaultKind, Goal, Method};
 use volquake_scenario::{Hook, Plugin, Step, Trap};
 
-use super::{Scene, objects::ignore_missing};
+use super::Scene;
+use volquake_cluster::{Undo, install::ignore_missing};
 
 impl Scene<'_> {
     /// Kills the plugin's process, or deletes its pod as a rolling update does. Returns once it listens again.
@@ -25,7 +26,7 @@ impl Scene<'_> {
         ensure!(!lines.is_empty(), "the driver has no such plugin");
 
         let target = lines[0].pod.name.clone();
-        let after = self.begin_fault(kind, &target, None);
+        let after = self.begin_fault(kind, &target, None).await?;
         for line in &lines {
             if kind == FaultKind::KillPlugin {
                 line.kill_plugin();
@@ -36,8 +37,7 @@ impl Scene<'_> {
         }
         self.wait(Goal::PluginsUp { count: lines.len(), after }).await?;
         self.wait(Goal::DriverReady(post.pod_count)).await?;
-        self.end_fault(kind, &target, None);
-        Ok(())
+        self.end_fault(kind, &target, None).await
     }
 
     async fn run_hook(&self, hook: Hook, stop: bool) -> Result<()> {
@@ -46,18 +46,23 @@ impl Scene<'_> {
     }
 
     pub(super) async fn backend_fault(&self, hook: Hook) -> Result<()> {
-        self.begin_fault(FaultKind::Backend, &hook.to_string(), Some(Step::HealBackend(hook)));
+        // A backend of ours ends with its lab, and its faults with it.
+        let stop = self.definition().hooks.get(&hook).map(|[_, stop]| stop).filter(|_| self.rig.subject.backend.is_none());
+        let undo = stop.map(|stop| {
+            let setting = ["env".into(), format!("--chdir={}", stop.folder.display()), format!("KUBECONFIG={}", self.rig.first().cluster.kubeconfig.display())];
+            Undo::Command([setting.as_slice(), &stop.argv].concat())
+        });
+        self.begin_fault(FaultKind::Backend, &hook.to_string(), Some((Step::HealBackend(hook), undo))).await?;
         self.run_hook(hook, false).await
     }
 
     pub(super) async fn heal_backend(&self, hook: Hook) -> Result<()> {
         self.run_hook(hook, true).await?;
-        self.end_fault(FaultKind::Backend, &hook.to_string(), Some(&Step::HealBackend(hook)));
-        Ok(())
+        self.end_fault(FaultKind::Backend, &hook.to_string(), Some(&Step::HealBackend(hook))).await
     }
 
     pub(super) async fn set_trap(&self, trap: &Trap) -> Result<()> {
-        self.begin_fault(FaultKind::Trap, &trap.call.to_string(), Some(Step::Release(trap.call)));
+        self.begin_fault(FaultKind::Trap, &trap.call.to_string(), Some((Step::Release(trap.call), None))).await?;
         self.traps.set(trap.clone());
         Ok(())
     }
@@ -71,7 +76,6 @@ impl Scene<'_> {
     pub(super) async fn release_trap(&self, method: Method) -> Result<()> {
         self.wait(self.trapped(method)).await?;
         self.traps.release(method);
-        self.end_fault(FaultKind::Trap, &method.to_string(), Some(&Step::Release(method)));
-        Ok(())
+        self.end_fault(FaultKind::Trap, &method.to_string(), Some(&Step::Release(method))).await
     }
 }

@@ -9,8 +9,9 @@ use volquake_scenario::{NewPod, Role, Step};
 
 use super::{
     Scene,
-    objects::{self, PodSettings, ignore_missing},
+    objects::{self, PodSettings},
 };
+use volquake_cluster::install::ignore_missing;
 use crate::workload::VERIFIER;
 
 /// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
@@ -28,7 +29,7 @@ impl Scene<'_> {
         if !self.recorder.read(|facts| facts.active_faults().any(|fault| fault.kind == FaultKind::Trap)) || !pod.background {
             self.wait(Goal::Bound(pod.volume.clone())).await?;
         }
-        let root = block || !self.definition().declares("fsGroup");
+        let root = self.needs_root(block);
         let settings = PodSettings { namespace: &self.namespace, image: &self.rig.image, nonce: self.nonce, block, root, nodes: &nodes };
         let (object, site) = (objects::workload(pod, &settings), pod.node.site());
         self.state.lock().pods.insert(pod.name.clone(), pod.clone());
@@ -87,17 +88,16 @@ impl Scene<'_> {
 
     pub(super) async fn kill_pod(&self, name: &str) -> Result<()> {
         let (pod, agent) = self.placed(name)?;
-        self.begin_fault(FaultKind::KillPod, name, None);
+        self.begin_fault(FaultKind::KillPod, name, None).await?;
         agent.ask::<()>(Request::KillWorkload(pod.uid)).await?;
-        self.end_fault(FaultKind::KillPod, name, None);
-        Ok(())
+        self.end_fault(FaultKind::KillPod, name, None).await
     }
 
     pub(super) async fn hold_open(&self, name: &str) -> Result<()> {
         let (pod, agent) = self.placed(name)?;
         let target = |facts: &Facts| facts.current_mounts().find(|(_, mount)| mount.is_target_of(&pod.uid)).map(|(_, mount)| mount.path.clone());
         let path = self.recorder.read(target).context("the pod's volume is not mounted")?;
-        self.begin_fault(FaultKind::HoldOpen, name, Some(Step::Close(name.into())));
+        self.begin_fault(FaultKind::HoldOpen, name, Some((Step::Close(name.into()), None))).await?;
         let ((), wire) = agent.open(Request::HoldOpen(path.into())).await?;
         self.state.lock().held_open.insert(name.into(), wire);
         Ok(())
@@ -105,8 +105,7 @@ impl Scene<'_> {
 
     pub(super) async fn close(&self, name: &str) -> Result<()> {
         self.state.lock().held_open.remove(name);
-        self.end_fault(FaultKind::HoldOpen, name, Some(&Step::Close(name.into())));
-        Ok(())
+        self.end_fault(FaultKind::HoldOpen, name, Some(&Step::Close(name.into()))).await
     }
 
     pub(super) async fn fill(&self, name: &str) -> Result<()> {

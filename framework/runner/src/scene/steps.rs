@@ -2,10 +2,12 @@
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, future::BoxFuture};
+use volquake_cluster::Undo;
 use volquake_history::*;
-use volquake_scenario::{BYSTANDER, Step, Wait};
+use volquake_scenario::{BYSTANDER, Capability, Step, Wait};
 
 use super::{Halt, Scene};
+use crate::rig::safety;
 
 impl Scene<'_> {
     pub(super) fn perform<'s>(&'s self, steps: &'s [Step]) -> BoxFuture<'s, Result<()>> {
@@ -38,6 +40,7 @@ impl Scene<'_> {
         if !matches!(step, Claim(_) | StartPod(_)) {
             self.await_bystander().await?;
         }
+        self.check_consent(step).await?;
         match step {
             Claim(claim) => self.claim(claim).await,
             DeleteClaim(volume) => self.delete_claim(volume).await,
@@ -70,6 +73,20 @@ impl Scene<'_> {
         }
     }
 
+    /// Someone else's pods and volumes may have come since the run began.
+    async fn check_consent(&self, step: &Step) -> Result<()> {
+        let post = self.rig.first();
+        let heals = self.state.lock().cures.iter().any(|(cure, _)| cure == step);
+        if let Some(role) = step.disrupts().filter(|_| !heals) {
+            let post = self.enter(role.site()).await?;
+            safety::check_node(&post.cluster, &post.lines, self.node(role).await?.name()).await?;
+        }
+        if step.needs().contains(&Capability::ControllerFaults) && let Some(reason) = safety::sharers(&post.cluster, &post.classes.provisioner).await? {
+            anyhow::bail!(reason);
+        }
+        Ok(())
+    }
+
     /// The bystander starts beside the first steps, and must be writing before anything happens to it.
     pub(super) async fn await_bystander(&self) -> Result<()> {
         if !std::mem::replace(&mut self.state.lock().bystander_writes, true) {
@@ -78,19 +95,27 @@ impl Scene<'_> {
         Ok(())
     }
 
-    /// Records a fault before it is injected. `cure` is the step that the end of the scenario owes.
-    pub(super) fn begin_fault(&self, kind: FaultKind, target: &str, cure: Option<Step>) -> At {
+    /// Records a fault before it is injected. `cure` is the step that the end of the scenario then owes, with what
+    /// the lab must do instead if the scenario never gets there.
+    pub(super) async fn begin_fault(&self, kind: FaultKind, target: &str, cure: Option<(Step, Option<Undo>)>) -> Result<At> {
+        if let Some((_, Some(undo))) = &cure {
+            self.rig.lab.journal(undo, true).await?;
+        }
         self.state.lock().cures.extend(cure);
-        self.recorder.record(Event::Fault(Fault { kind, target: target.to_owned() }))
+        Ok(self.recorder.record(Event::Fault(Fault { kind, target: target.to_owned() })))
     }
 
     /// Records that a fault is over. `cure` is no longer owed.
-    pub(super) fn end_fault(&self, kind: FaultKind, target: &str, cure: Option<&Step>) {
-        self.state.lock().cures.retain(|owed| Some(owed) != cure);
+    pub(super) async fn end_fault(&self, kind: FaultKind, target: &str, cure: Option<&Step>) -> Result<()> {
         let fault = Fault { kind, target: target.to_owned() };
         if self.recorder.read(|facts| facts.active_faults().any(|active| *active == fault)) {
             self.recorder.record(Event::Healed(fault));
         }
+        let settled = Vec::from_iter(self.state.lock().cures.extract_if(.., |(owed, _)| Some(&*owed) == cure));
+        for undo in settled.into_iter().filter_map(|(_, undo)| undo) {
+            self.rig.lab.journal(&undo, false).await?;
+        }
+        Ok(())
     }
 
     /// When the newest fault that passes `test` began.

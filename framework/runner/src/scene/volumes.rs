@@ -8,7 +8,8 @@ use volquake_cluster::{install::apply, snapshots};
 use volquake_history::*;
 use volquake_scenario::{NewClaim, Role};
 
-use super::{Scene, objects, objects::ignore_missing};
+use super::{Scene, objects};
+use volquake_cluster::install::ignore_missing;
 
 #[derive(Clone)]
 pub(super) struct VolumeState {

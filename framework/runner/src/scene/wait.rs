@@ -44,7 +44,7 @@ impl Scene<'_> {
             kills if kills == 0 || self.rig.first().cluster.restarts_promptly => 0,
             kills => (10 << kills.min(5)).min(300),
         };
-        own + if delayed { KUBERNETES_DELAYS } else { Duration::ZERO } + Duration::from_secs(crash_loop)
+        own * self.rig.first().cluster.slowness + if delayed { KUBERNETES_DELAYS } else { Duration::ZERO } + Duration::from_secs(crash_loop)
     }
 
     /// Halts the scenario at the goal's deadline, or sooner once the history shows a failure or a crash.
@@ -86,7 +86,7 @@ impl Scene<'_> {
 
     /// Records the pod folders and block devices of each node that can answer.
     pub(super) async fn survey(&self) -> Result<()> {
-        for node in self.rig.posts().flat_map(|post| &post.cluster.nodes) {
+        for node in self.rig.posts().flat_map(|post| post.test_nodes()) {
             let name = node.name();
             let down = |facts: &Facts| facts.node_suffered(name, &[FaultKind::PowerOff, FaultKind::Freeze], facts.now, facts.now);
             if self.recorder.read(|facts| facts.mounts.contains_key(name) && !down(facts)) {
@@ -111,7 +111,7 @@ impl Scene<'_> {
 }
 
 fn down_by_itself(facts: &Facts) -> Option<String> {
-    let unharmed = |node: &&Node| facts.faults.iter().all(|span| span.fault.target != node.name);
+    let unharmed = |node: &&Node| facts.mounts.contains_key(&node.name) && facts.faults.iter().all(|span| span.fault.target != node.name);
     facts.nodes.values().filter(|node| node.initial().ready).map(Timeline::latest).filter(unharmed).find(|node| !node.ready).map(|node| node.name.clone())
 }
 

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Shared by the scripts of this folder.
+set -euo pipefail
+
+repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+export PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
+cache=${VOLQUAKE_CACHE:-/var/cache/volquake}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env env "PATH=$PATH" "$@"; fi
+}
+
+# Installs the packages that are missing.
+install_packages() {
+    local package missing=()
+    for package; do
+        dpkg-query --show --showformat='${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    # Volquake fetches containerd from the same package lists.
+    if [ ${#missing[@]} -gt 0 ] || [ -z "$(apt-cache policy containerd 2>/dev/null)" ]; then
+        as_root apt-get update -qq || echo "warning: some package lists could not be updated" >&2
+    fi
+    [ ${#missing[@]} = 0 ] || as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+install_basics() {
+    install_packages build-essential pkg-config libssl-dev ca-certificates iproute2 nftables e2fsprogs xfsprogs libseccomp2
+}
+
+# Prints the release's name and the mirror that APT uses for it.
+distribution() {
+    local suite
+    suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    # shellcheck disable=SC2016 # APT expands it.
+    echo "$suite" "$(apt-get indextargets --format '$(REPO_URI)' "Release: $suite" 'Component: main' | sed -n 1p)"
+}
+
+# unpack_trixie FOLDER PACKAGE...: unpacks packages of Debian 13, checked against its signed index, and installs nothing.
+unpack_trixie() {
+    local folder=$1 mirror lists package
+    shift
+    read -r _ mirror <<<"$(distribution)"
+    grep -qx ID=debian /etc/os-release || mirror=${DEBIAN_MIRROR:?on Ubuntu, set it to the address of a Debian mirror}
+    lists=$(mktemp -d)
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$lists/sources.list"
+    mkdir -p "$lists/partial" "$folder"
+    local options=(-qq -o "Dir::Etc::SourceList=$lists/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$lists"
+        -o "Dir::Cache=$lists" -o Dir::State::Status=/dev/null -o APT::Sandbox::User=root)
+    apt-get "${options[@]}" update
+    (cd "$lists" && apt-get "${options[@]}" download "$@")
+    for package in "$lists"/*.deb; do dpkg-deb -x "$package" "$folder"; done
+    rm -r --one-file-system "$lists"
+}

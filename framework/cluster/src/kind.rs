@@ -1,0 +1,166 @@
+//! The `kind` provider: the real kind and Docker. Nodes are reached through a pod, and Docker is their power switch.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Node;
+use serde_json::{Value, json};
+use volquake_history::Site;
+
+use crate::{
+    Backend, Lab, Provider, Timers,
+    host::{Cache, Estate, Ledger, Requirement, Resource, loops, run, run_async, tool},
+    install, poll_until,
+    remote::{Clusters, Door, Options, Power, RemoteLab, Switch, connect},
+    user_error,
+};
+
+#[derive(Clone)]
+pub struct Settings {
+    /// The `kind` command.
+    pub program: PathBuf,
+    /// With none, kind's own default.
+    pub image: Option<String>,
+    pub config: Option<Value>,
+    /// The name of a cluster to use instead of making one.
+    pub adopt: Option<String>,
+    pub timers: Timers,
+    /// Image archives for every node.
+    pub archives: Vec<PathBuf>,
+}
+
+pub struct Kind {
+    pub estate: Arc<Estate>,
+    pub settings: Settings,
+    pub options: Options,
+}
+
+pub fn requirements() -> Vec<Requirement> {
+    let daemon = run(tool("docker").args(["version", "--format={{.Server.Version}}"])).is_ok();
+    let remedy = "start it, and check that `docker version` works for this user";
+    vec![Requirement::tool("docker", "docker.io"), Requirement::new("a running Docker daemon", daemon, remedy)]
+}
+
+pub fn program(cache: &Cache) -> Result<PathBuf> {
+    cache.program("kind", "kubernetes-kind")
+}
+
+/// Writes the kubeconfig of a cluster that exists, and returns the name of its context.
+pub fn export_kubeconfig(program: &Path, name: &str, to: &Path) -> Result<String> {
+    let config = run(Command::new(program).args(["get", "kubeconfig", "--name", name])).map_err(|error| user_error!("--kind-cluster {name}: {error:#}"))?;
+    fs_err::write(to, config)?;
+    Ok(format!("kind-{name}"))
+}
+
+#[async_trait]
+impl Provider for Kind {
+    fn max_labs(&self) -> usize {
+        if self.settings.adopt.is_some() { 1 } else { usize::MAX }
+    }
+
+    async fn lab(&self, backend: Option<&Backend>) -> Result<Arc<dyn Lab>> {
+        Ok(Arc::new(RemoteLab::new(&self.estate, Arc::new(self.settings.clone()), &self.options, backend)?))
+    }
+}
+
+impl Settings {
+    /// The user's configuration, with two workers unless it has nodes of its own. The second cluster is one node.
+    fn config(&self, site: Site) -> Value {
+        let mut config = self.config.clone().unwrap_or(json!({"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4"}));
+        if site == Site::Second {
+            config["nodes"] = json!([{"role": "control-plane", "image": config["nodes"][0]["image"]}]);
+            config["networking"].as_object_mut().map(|networking| networking.remove("apiServerPort"));
+        } else if config["nodes"].is_null() {
+            config["nodes"] = json!([{"role": "control-plane"}, {"role": "worker"}, {"role": "worker"}]);
+        }
+        if self.timers == Timers::Fast {
+            let flags = [("node-monitor-grace-period", "10s"), ("node-monitor-period", "1s"), ("pvclaimbinder-sync-period", "2s")];
+            // kubeadm changed the form of its arguments, and kind applies whichever patch has its version.
+            let as_map = Value::from_iter(flags);
+            let as_list = Value::from_iter(flags.map(|(name, value)| json!({"name": name, "value": value})));
+            let manager = |version, arguments| json!({"apiVersion": version, "kind": "ClusterConfiguration", "controllerManager": {"extraArgs": arguments}});
+            let kubelet = json!({"kind": "KubeletConfiguration", "nodeStatusUpdateFrequency": "1s", "nodeLeaseDurationSeconds": 6, "syncFrequency": "3s"});
+            let ours = [manager("kubeadm.k8s.io/v1beta3", as_map), manager("kubeadm.k8s.io/v1beta4", as_list), kubelet];
+            let theirs = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
+            config["kubeadmConfigPatches"] = ours.iter().map(|patch| json!(patch.to_string())).chain(theirs).collect();
+        }
+        config
+    }
+
+    /// Each lab has a Docker network of its own, so that a node that restarts finds its old address free.
+    async fn create(&self, site: Site, name: &str, network: &str, kubeconfig: &Path, ledger: &Ledger) -> Result<()> {
+        let undo = |argv: &[&str]| ledger.record(Resource::Undo(argv.iter().map(|word| word.to_string()).collect()));
+        if site == Site::First {
+            ledger.record(Resource::LoopsNamed(network.into()))?;
+            undo(&["sh", "-c", r#"! docker network inspect "$1" >/dev/null 2>&1 || docker network rm "$1""#, "sh", network])?;
+        }
+        undo(&[&self.program.to_string_lossy(), "delete", "cluster", "--name", name, "--kubeconfig", &kubeconfig.to_string_lossy()])?;
+        let config = ledger.folder.join(format!("{name}.json"));
+        fs_err::write(&config, self.config(site).to_string())?;
+        let mut create = Command::new(&self.program);
+        create.args(["create", "cluster", "--name", name, "--config"]).arg(config).arg("--kubeconfig").arg(kubeconfig);
+        create.args(self.image.iter().flat_map(|image| ["--image", image])).env("KIND_EXPERIMENTAL_DOCKER_NETWORK", network);
+        run_async(create).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Clusters for Settings {
+    fn has_second(&self) -> bool {
+        self.adopt.is_none()
+    }
+
+    async fn open(&self, site: Site, id: &str, ledger: &Ledger) -> Result<Door> {
+        let network = format!("volquake-{id}");
+        let name = self.adopt.clone().unwrap_or(format!("{network}-{site}"));
+        let kubeconfig = ledger.folder.join(format!("kind-{site}.conf"));
+        if self.adopt.is_none() {
+            self.create(site, &name, &network, &kubeconfig, ledger).await?;
+        }
+        let context = export_kubeconfig(&self.program, &name, &kubeconfig)?;
+        for archive in &self.archives {
+            let mut load = Command::new(&self.program);
+            load.args(["load", "image-archive", "--name", &name]).arg(archive);
+            run_async(load).await?;
+        }
+        if self.adopt.is_none() {
+            let nodes = kube::Api::<Node>::all(connect(Some(&kubeconfig), &context, None).await?);
+            let starting = |node: &Node| node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key.starts_with("node.kubernetes.io/"));
+            let ready = || async { Ok(ensure!(nodes.list(&Default::default()).await?.iter().all(|node| install::is_ready(node) && !starting(node)), "one is not Ready")) };
+            poll_until("kind's nodes", Duration::from_mins(5), ready).await?;
+        }
+        let cleanup = self.adopt.as_ref().map(|name| vec!["--provider=kind".into(), format!("--kind-cluster={name}")]);
+        Ok(Door { kubeconfig: Some(kubeconfig), context, power: Some(Arc::new(Docker)), cleanup })
+    }
+}
+
+/// A kind node's container has the node's name.
+pub(crate) struct Docker;
+
+#[async_trait]
+impl Power for Docker {
+    async fn switch(&self, node: &str, switch: Switch) -> Result<()> {
+        let verb = match switch {
+            Switch::Off => "kill",
+            Switch::On => "start",
+            Switch::Freeze => "pause",
+            Switch::Thaw => "unpause",
+        };
+        let mut docker = tool("docker");
+        docker.args([verb, node]);
+        run_async(docker).await?;
+        // A machine's devices end with its power, but a container's are the host's.
+        if switch == Switch::Off { loops::detach_named(&format!(" {node} ")) } else { Ok(()) }
+    }
+
+    /// The node's disk is the host's own, so shutting it down would stop the host.
+    fn caveat(&self) -> Option<&'static str> {
+        Some("the node's container was killed, which ends its processes and connections at once but spares what the host's kernel had cached")
+    }
+}

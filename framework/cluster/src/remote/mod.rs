@@ -1,0 +1,28 @@
+//! Clusters whose nodes are machines in their own right: kind's, the user's, and the guests of the `vm` provider.
+//!
+//! Such a node has systemd. Its agent is reached through a privileged pod or by SSH.
+
+mod inventory;
+mod journal;
+mod lab;
+mod node;
+mod pod;
+mod pod_agent;
+mod preflight;
+mod removal;
+pub(crate) mod ssh;
+mod visit;
+
+pub use inventory::Inventory;
+pub use journal::warden;
+pub(crate) use lab::{Clusters, Door, RemoteLab};
+pub(crate) use node::{Power, RemoteNode, Switch, logs};
+pub use pod_agent::serve_in_pod;
+pub use removal::{Removed, cleanup};
+pub use visit::{Access, Options};
+pub(crate) use visit::{Visit, connect};
+
+/// `text` as one word of a shell command.
+pub(crate) fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

@@ -1,0 +1,24 @@
+#!/bin/sh
+# Sets a guest up at each boot, from its settings disk. With `join`, it also starts Kubernetes from then on.
+set -eu
+etc=/etc/volquake
+joined=/var/lib/volquake-joined
+
+if [ "${1:-}" = join ]; then
+    touch "$joined"
+    sync -f "$joined"
+else
+    mkdir -p /opt/volquake /run/sshd /run/systemd/system /var/lib/kubelet/pods
+    mount -o ro LABEL=vq-programs /opt/volquake
+    modprobe -a overlay loop fuse virtio_net
+    cat "$etc/hostname" >/proc/sys/kernel/hostname
+    echo 1 >/proc/sys/net/ipv4/ip_forward
+    card=$(grep -lFf "$etc/mac" /sys/class/net/*/address | cut -d/ -f5)
+    [ "$card" = eth0 ] || ip link set "$card" down name eth0
+    ip -force -batch "$etc/network.ip"
+    nft -f "$etc/network.nft"
+    cp "$etc"/units/* /run/systemd/system/
+    systemctl daemon-reload
+    systemctl start --no-block volquake-sshd containerd
+fi
+[ ! -e "$joined" ] || systemctl start --no-block kubelet kube-proxy
