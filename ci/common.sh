@@ -43,8 +43,8 @@ unpack_trixie() {
     grep -qx ID=debian /etc/os-release || mirror=${DEBIAN_MIRROR:?on Ubuntu, set it to the address of a Debian mirror}
     lists=$(mktemp -d)
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$lists/sources.list"
-    mkdir -p "$lists/partial" "$folder"
-    local options=(-qq -o "Dir::Etc::SourceList=$lists/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::State::Lists=$lists"
+    mkdir -p "$lists"/{state/partial,parts} "$folder"
+    local options=(-qq -o "Dir::Etc::SourceList=$lists/sources.list" -o "Dir::Etc::SourceParts=$lists/parts" -o "Dir::State::Lists=$lists/state"
         -o "Dir::Cache=$lists" -o Dir::State::Status=/dev/null -o APT::Sandbox::User=root)
     apt-get "${options[@]}" update
     (cd "$lists" && apt-get "${options[@]}" download "$@")

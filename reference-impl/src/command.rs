@@ -81,7 +81,9 @@ impl Command {
                 Ok(())
             }
             Command::Fault { fault, stop, store } => Ok(store.client().call(Request::SetFault { fault, on: !stop })?),
-            Command::Plugin { options, store } => runtime()?.block_on(until_terminated(plugin::serve(options, store.client()))),
+            Command::Plugin { options, store } => {
+                runtime()?.block_on(until_terminated(plugin::serve(options, store.client())))
+            }
             Command::Sidecar { csi_address } => runtime()?.block_on(until_terminated(sidecar::run(csi_address))),
             Command::Device { attachment, store } => device::serve(serde_json::from_str(&attachment)?, store.client()),
         }

@@ -41,7 +41,9 @@ impl Deployment {
             ("${SECRET}", &self.secret),
             ("${NODE_SECRET}", &self.node_secret),
         ];
-        values.iter().fold(include_str!("../deploy/manifests.yaml").to_owned(), |text, (name, value)| text.replace(name, value))
+        values
+            .iter()
+            .fold(include_str!("../deploy/manifests.yaml").to_owned(), |text, (name, value)| text.replace(name, value))
     }
 
     pub fn definition(&self) -> &'static str {
@@ -50,7 +52,10 @@ impl Deployment {
 
     /// The arguments of the `volquake` command that serves the store.
     pub fn store_arguments(&self) -> Vec<String> {
-        format!("reference store --listen=0.0.0.0:{STORE_PORT} --folder=/var/lib/volquake-store").split(' ').map(String::from).collect()
+        format!("reference store --listen=0.0.0.0:{STORE_PORT} --folder=/var/lib/volquake-store")
+            .split(' ')
+            .map(String::from)
+            .collect()
     }
 
     /// For the store, and for the definition's commands.

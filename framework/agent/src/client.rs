@@ -40,6 +40,7 @@ impl Agent {
 
     /// Runs a command with no shell. If it fails, the error has its arguments and its output.
     pub async fn run(&self, argv: &[&str], input: &str) -> Result<String> {
-        self.ask(Request::Run { argv: argv.iter().map(|word| word.to_string()).collect(), input: input.to_owned() }).await
+        self.ask(Request::Run { argv: argv.iter().map(|word| word.to_string()).collect(), input: input.to_owned() })
+            .await
     }
 }

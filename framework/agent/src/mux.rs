@@ -60,7 +60,10 @@ impl Multiplexer {
         }
         let mut stream = match (self.dial)().await {
             Ok(stream) => stream,
-            Err(error) => return Err(tokio::time::sleep(AFTER_FAILURE).await).map_err(|()| error),
+            Err(error) => {
+                tokio::time::sleep(AFTER_FAILURE).await;
+                return Err(error);
+            }
         };
         // The library's own tasks hold their end, so the stream is kept where it can be dropped.
         let (ours, mut theirs) = tokio::io::duplex(256 << 10);

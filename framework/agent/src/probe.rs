@@ -3,7 +3,10 @@
 use std::{
     io::ErrorKind,
     net::{Ipv4Addr, SocketAddr, UdpSocket},
-    os::{fd::OwnedFd, unix::fs::{FileTypeExt, MetadataExt}},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{FileTypeExt, MetadataExt},
+    },
     path::Path,
 };
 
@@ -65,10 +68,13 @@ pub(crate) fn survey(kubelet_root: &Path) -> Result<Survey> {
     }
     // A node in a container, such as kind's, sees the loop devices of every node on its host.
     const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
-    let shares_loops = Path::new("/dev/loop-control").exists() && fs_err::metadata("/proc/self/ns/pid")?.ino() != FIRST_PID_NAMESPACE;
+    let shares_loops =
+        Path::new("/dev/loop-control").exists() && fs_err::metadata("/proc/self/ns/pid")?.ino() != FIRST_PID_NAMESPACE;
     for entry in fs_err::read_dir("/dev")? {
         let entry = entry?;
-        if entry.file_type()?.is_block_device() && !(shares_loops && entry.file_name().as_encoded_bytes().starts_with(b"loop")) {
+        if entry.file_type()?.is_block_device()
+            && !(shares_loops && entry.file_name().as_encoded_bytes().starts_with(b"loop"))
+        {
             let device = entry.metadata()?.rdev();
             let size = std::fs::read_to_string(format!("/sys/dev/block/{}:{}/size", major(device), minor(device)));
             if size.is_ok_and(|size| size.trim() != "0") {
@@ -94,7 +100,9 @@ pub(crate) async fn check_filesystem(path: &Path) -> Result<FsCheck> {
     const ERRORS_LEFT: i32 = 4;
     let table = mount_table()?;
     let mount = table.iter().rfind(|mount| mount.mount_point == path).context("nothing is mounted there")?;
-    let Some(device) = mount.mount_source.as_ref().filter(|_| mount.fs_type.starts_with("ext") && is_whole_device(mount)) else {
+    let Some(device) =
+        mount.mount_source.as_ref().filter(|_| mount.fs_type.starts_with("ext") && is_whole_device(mount))
+    else {
         return Ok(FsCheck::Unsupported);
     };
     let output = match tokio::process::Command::new("e2fsck").args(["-fn", device]).output().await {
@@ -102,7 +110,8 @@ pub(crate) async fn check_filesystem(path: &Path) -> Result<FsCheck> {
         output => output?,
     };
     let text = String::from_utf8_lossy(&output.stdout);
-    let problems = text.lines().filter(|line| !line.is_empty() && !line.starts_with("Pass ") && !line.starts_with("Warning"));
+    let problems =
+        text.lines().filter(|line| !line.is_empty() && !line.starts_with("Pass ") && !line.starts_with("Warning"));
     Ok(match output.status.code() {
         Some(0) => FsCheck::Clean,
         Some(code) if code & ERRORS_LEFT != 0 => FsCheck::Errors(problems.take(4).collect::<Vec<_>>().join(" ")),

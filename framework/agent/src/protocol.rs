@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 pub enum Request {
     Ping,
     /// Answers with the command's output.
-    Run { argv: Vec<String>, input: String },
+    Run {
+        argv: Vec<String>,
+        input: String,
+    },
     /// Answers whether the node's firewall lets a packet leave for the address.
     CanSend(SocketAddr),
     /// Answers with the node's TCP port by which the runner came, if it came by one. No cut may close it.
@@ -34,7 +37,10 @@ pub enum Request {
     Describe(PathBuf),
     /// Starts a daemon, on a machine that has no service manager of its own.
     Start(Service),
-    Stop { name: String, kill: bool },
+    Stop {
+        name: String,
+        kill: bool,
+    },
     /// Sends a description of each daemon that has ended without being stopped.
     WatchCrashes,
 }

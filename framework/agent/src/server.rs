@@ -121,6 +121,13 @@ async fn run(argv: &[String], input: &str) -> Result<String> {
     let (_, output) = tokio::join!(async move { stdin.write_all(input.as_bytes()).await }, child.wait_with_output());
     let output = output?;
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success(), "`{}` ended with {}: {}{}", argv.join(" "), output.status, stdout, stderr.trim_end());
+    ensure!(
+        output.status.success(),
+        "`{}` ended with {}: {}{}",
+        argv.join(" "),
+        output.status,
+        stdout,
+        stderr.trim_end()
+    );
     Ok(stdout.into_owned())
 }

@@ -61,7 +61,11 @@ impl Services {
     /// Returns once the daemon has ended.
     pub(crate) async fn stop(&self, name: &str, kill: bool) -> Result<()> {
         let daemon = self.running.lock().remove(name).with_context(|| format!("{name} is not running"))?;
-        daemon.stop.send(if kill { Signal::KILL } else { Signal::TERM }).ok().with_context(|| format!("{name} had crashed"))?;
+        daemon
+            .stop
+            .send(if kill { Signal::KILL } else { Signal::TERM })
+            .ok()
+            .with_context(|| format!("{name} had crashed"))?;
         Ok(daemon.ended.await?)
     }
 

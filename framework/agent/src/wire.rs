@@ -44,7 +44,8 @@ impl Wire {
 
 /// Ends as soon as either side does.
 pub(crate) async fn splice(here: &mut impl Stream, there: &mut impl Stream) -> Result<()> {
-    let ((mut from_here, mut to_here), (mut from_there, mut to_there)) = (tokio::io::split(here), tokio::io::split(there));
+    let ((mut from_here, mut to_here), (mut from_there, mut to_there)) =
+        (tokio::io::split(here), tokio::io::split(there));
     tokio::select! {
         copied = tokio::io::copy(&mut from_here, &mut to_there) => copied?,
         copied = tokio::io::copy(&mut from_there, &mut to_here) => copied?,

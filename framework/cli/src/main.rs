@@ -103,5 +103,8 @@ fn main() -> ExitCode {
 fn init_logging() {
     use tracing_subscriber::{filter::Targets, fmt, prelude::*};
     let format = fmt::layer().with_writer(std::io::stderr).with_target(false).without_time();
-    tracing_subscriber::registry().with(format).with(Targets::new().with_target("volquake", tracing::Level::INFO)).init();
+    tracing_subscriber::registry()
+        .with(format)
+        .with(Targets::new().with_target("volquake", tracing::Level::INFO))
+        .init();
 }

@@ -42,7 +42,8 @@ pub struct SelectionOptions {
 
 impl SelectionOptions {
     pub fn resolve(self, default_suite: Option<&str>) -> Result<Vec<Scenario>> {
-        Ok(Selection { scenarios: self.scenarios, suites: self.suite, focus: self.focus, skip: self.skip }.resolve(default_suite)?)
+        Ok(Selection { scenarios: self.scenarios, suites: self.suite, focus: self.focus, skip: self.skip }
+            .resolve(default_suite)?)
     }
 }
 
@@ -187,7 +188,10 @@ pub struct GateOptions {
 
 impl GateOptions {
     pub fn resolve<'a>(self, scenarios: impl Iterator<Item = &'a String>) -> Result<Gate> {
-        let known: Vec<String> = (Capability::iter().map(|name| name.to_string())).chain(Rule::iter().map(|name| name.to_string())).chain(scenarios.cloned()).collect();
+        let known: Vec<String> = (Capability::iter().map(|name| name.to_string()))
+            .chain(Rule::iter().map(|name| name.to_string()))
+            .chain(scenarios.cloned())
+            .collect();
         if let Some(name) = self.require.iter().find(|name| !known.contains(&name.to_lowercase())) {
             let hint = suggestion(name, known.iter().map(String::as_str));
             return Err(user_error!("--require {name} names no capability, rule or selected scenario{hint}"));

@@ -27,8 +27,14 @@ impl Reporter {
         // A file's times come from a coarser clock.
         let started = SystemTime::now() - Duration::from_secs(1);
         // A seed fits in the numbers of any JSON reader.
-        let report = Report { format: FORMAT, seed: options.seed.unwrap_or_else(|| rand::random::<u32>().into()), results, ..Report::default() };
-        let claimed = ReportFolder::claim(&options.report_dir).and_then(|folder| folder.write(&report).map(|()| folder));
+        let report = Report {
+            format: FORMAT,
+            seed: options.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            results,
+            ..Report::default()
+        };
+        let claimed =
+            ReportFolder::claim(&options.report_dir).and_then(|folder| folder.write(&report).map(|()| folder));
         let folder = claimed.map_err(|error| user_error!("--report-dir: {error:#}"))?;
         Ok(Reporter { folder, gate, started, state: Mutex::new((report, Terminal::default())) })
     }
@@ -63,7 +69,9 @@ impl Reporter {
 
     pub fn save(&self, result: CaseResult) {
         let (report, _) = &mut *self.state();
-        report.results.iter_mut().find(|slot| slot.scenario == result.scenario).map(|slot| *slot = result);
+        if let Some(slot) = report.results.iter_mut().find(|slot| slot.scenario == result.scenario) {
+            *slot = result;
+        }
         if let Err(error) = self.folder.write(report) {
             tracing::warn!("cannot write the report: {error:#}");
         }
@@ -92,7 +100,11 @@ impl Reporter {
             let _ = std::os::unix::fs::lchown(path, Some(user), id("SUDO_GID"));
         }
         if metadata.is_dir() && depth > 0 {
-            std::fs::read_dir(path).into_iter().flatten().flatten().for_each(|entry| self.hand_back(&entry.path(), depth - 1));
+            std::fs::read_dir(path)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .for_each(|entry| self.hand_back(&entry.path(), depth - 1));
         }
     }
 }

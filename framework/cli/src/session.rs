@@ -54,7 +54,10 @@ impl<'a> Needs<'a> {
 
     /// Runs `work`, and then removes everything, also after an error or a signal.
     pub fn with_session<T>(&self, work: impl AsyncFnOnce(&Session) -> Result<T>) -> Result<T> {
-        let mut tested = BTreeMap::from([("volquake".into(), env!("CARGO_PKG_VERSION").into()), ("driver".into(), self.driver.definition()?.name)]);
+        let mut tested = BTreeMap::from([
+            ("volquake".into(), env!("CARGO_PKG_VERSION").into()),
+            ("driver".into(), self.driver.definition()?.name),
+        ]);
         let archives = self.archives.iter().map(fs_err::canonicalize).collect::<Result<_, _>>()?;
         let make_provider = self.target.prepare(archives, self.volumes, &mut tested)?;
 
@@ -66,10 +69,18 @@ impl<'a> Needs<'a> {
         }
         let estate = Arc::new(Estate::new()?);
         let registry = self.target.options.registry.as_deref();
-        let result = build_images(&estate.executable(), self.driver, registry, &estate.folder.join("volquake.tar")).and_then(|images| {
-            let provider = make_provider(&estate, &images)?;
-            runtime.block_on(work(&Session { target: self.target, estate: estate.clone(), provider, images, tested, interrupted }))
-        });
+        let result = build_images(&estate.executable(), self.driver, registry, &estate.folder.join("volquake.tar"))
+            .and_then(|images| {
+                let provider = make_provider(&estate, &images)?;
+                runtime.block_on(work(&Session {
+                    target: self.target,
+                    estate: estate.clone(),
+                    provider,
+                    images,
+                    tested,
+                    interrupted,
+                }))
+            });
         // This waits for the threads that are still making something.
         drop(runtime);
         let closed = estate.close();

@@ -35,7 +35,9 @@ impl Driver {
         }
         let foreign = target.options.place.is_foreign();
         if foreign && !(options.install.is_empty() && options.image.is_empty()) {
-            return Err(user_error!("--install and --image are for a cluster that Volquake creates. On yours, install the driver first"));
+            return Err(user_error!(
+                "--install and --image are for a cluster that Volquake creates. On yours, install the driver first"
+            ));
         }
         let file = options.driver.as_deref().unwrap_or(Path::new("reference"));
         if let Some(name @ ("reference" | "reference-no-attach")) = file.to_str() {
@@ -50,11 +52,16 @@ impl Driver {
         let definition = DriverDefinition::parse(&Source::read(file)?)?;
         definition.warnings.iter().for_each(|warning| eprintln!("warning: {}", volquake_report::printable(warning)));
         if options.install.is_empty() && !foreign {
-            return Err(user_error!("a new cluster has no driver: give --install its manifests, and --image its images"));
+            return Err(user_error!(
+                "a new cluster has no driver: give --install its manifests, and --image its images"
+            ));
         }
         let kubernetes = target.version()?;
         let namespace = options.namespace.as_deref().unwrap_or("default");
-        let mut manifests = Manifests::read(&Sources { paths: &options.install, helm_values: &options.values, namespace, kubernetes }, &Cache::open())?;
+        let mut manifests = Manifests::read(
+            &Sources { paths: &options.install, helm_values: &options.values, namespace, kubernetes },
+            &Cache::open(),
+        )?;
         if !options.image.is_empty() {
             manifests.prefer_local_images();
         }
@@ -63,7 +70,9 @@ impl Driver {
 
     pub fn definition(&self) -> Result<DriverDefinition> {
         match self {
-            Driver::Reference(deployment) => Ok(DriverDefinition::parse(&Source::new("reference.yaml", deployment.definition()))?),
+            Driver::Reference(deployment) => {
+                Ok(DriverDefinition::parse(&Source::new("reference.yaml", deployment.definition()))?)
+            }
             Driver::Vendor(definition, _) => Ok((**definition).clone()),
         }
     }
@@ -82,9 +91,19 @@ impl Driver {
         Ok(match self {
             Driver::Vendor(_, manifests) => Subject { definition, manifests: manifests.clone(), backend: None },
             Driver::Reference(deployment) => {
-                let objects = Source::new("the reference driver's manifests", &deployment.manifests(image, kubelet_root)).objects()?;
-                let backend = Backend { arguments: deployment.store_arguments(), env: deployment.environment(), port: STORE_PORT };
-                Subject { definition, manifests: Manifests { objects, namespace: "volquake-reference".into() }, backend: Some(backend) }
+                let objects =
+                    Source::new("the reference driver's manifests", &deployment.manifests(image, kubelet_root))
+                        .objects()?;
+                let backend = Backend {
+                    arguments: deployment.store_arguments(),
+                    env: deployment.environment(),
+                    port: STORE_PORT,
+                };
+                Subject {
+                    definition,
+                    manifests: Manifests { objects, namespace: "volquake-reference".into() },
+                    backend: Some(backend),
+                }
             }
         })
     }

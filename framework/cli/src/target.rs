@@ -1,11 +1,6 @@
 //! From the cluster options to a provider.
 
-use std::{
-    collections::BTreeMap,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use volquake_cluster::{
@@ -36,7 +31,9 @@ pub type Maker<'a> = Box<dyn FnOnce(&Arc<Estate>, &Images) -> Result<Arc<dyn Pro
 /// Fails on the first option that was given but does not apply.
 fn refuse_strays(provider: ProviderName, options: &[(&str, bool, bool)]) -> Result<()> {
     let stray = options.iter().find(|(_, given, applies)| *given && !applies);
-    stray.map_or(Ok(()), |(name, ..)| Err(user_error!("--{name} does not apply to this cluster (--provider {provider})")))
+    stray.map_or(Ok(()), |(name, ..)| {
+        Err(user_error!("--{name} does not apply to this cluster (--provider {provider})"))
+    })
 }
 
 impl PlaceOptions {
@@ -56,7 +53,9 @@ impl PlaceOptions {
         ];
         refuse_strays(self.provider, &given)?;
         if existing && self.context.is_none() {
-            return Err(user_error!("--provider existing needs --context. The current context is never assumed, since scenarios break nodes"));
+            return Err(user_error!(
+                "--provider existing needs --context. The current context is never assumed, since scenarios break nodes"
+            ));
         }
         let inventory = self.nodes.as_deref().map(Inventory::read).transpose()?.unwrap_or_default();
         Ok(remote::Options {
@@ -92,10 +91,17 @@ impl<'a> Target<'a> {
             return Err(user_error!("--vm-image {}: there is no such file", image.display()));
         }
         remote.access = options.node_access.unwrap_or(remote.access);
-        remote.consent = foreign.then(|| Consent { nodes: options.disrupt_nodes.clone(), risks: options.allow.clone() });
-        remote.pull_secret = options.pull_secret.as_deref().map(Source::read).transpose()?.map(|file| file.text.to_string());
+        remote.consent =
+            foreign.then(|| Consent { nodes: options.disrupt_nodes.clone(), risks: options.allow.clone() });
+        remote.pull_secret =
+            options.pull_secret.as_deref().map(Source::read).transpose()?.map(|file| file.text.to_string());
         remote.fault_timer = Duration::from_secs(options.fault_timer);
-        let kind_config = options.kind_config.as_deref().map(|path| Source::read(path)?.only_document()).transpose()?.map(|file| file.value);
+        let kind_config = options
+            .kind_config
+            .as_deref()
+            .map(|path| Source::read(path)?.only_document())
+            .transpose()?
+            .map(|file| file.value);
         if kind_config.as_ref().is_some_and(|config| config["kind"] != "Cluster") {
             return Err(user_error!("--kind-config: the file is not of kind Cluster"));
         }
@@ -114,8 +120,13 @@ impl<'a> Target<'a> {
             return Ok(Release::resolve(self.wanted())?.unwrap_or(DEFAULT_VERSION));
         }
         let version = self.wanted().trim_start_matches('v');
-        let is_release = version.split('.').count() == 3 && version.split('.').all(|number| number.parse::<u32>().is_ok());
-        if is_release { Ok(version) } else { Err(user_error!("for kind, --kubernetes is the version of an official node image, such as 1.34.3")) }
+        let is_release =
+            version.split('.').count() == 3 && version.split('.').all(|number| number.parse::<u32>().is_ok());
+        if is_release {
+            Ok(version)
+        } else {
+            Err(user_error!("for kind, --kubernetes is the version of an official node image, such as 1.34.3"))
+        }
     }
 
     fn timers(&self) -> Timers {
@@ -134,7 +145,9 @@ impl<'a> Target<'a> {
     pub fn requirements(&self) -> Vec<Requirement> {
         match self.options.place.provider {
             ProviderName::Sandbox => sandbox_requirements(),
-            ProviderName::Vm => sandbox_requirements().into_iter().chain(vm::requirements(self.options.vm_image.is_some())).collect(),
+            ProviderName::Vm => {
+                sandbox_requirements().into_iter().chain(vm::requirements(self.options.vm_image.is_some())).collect()
+            }
             ProviderName::Kind => kind::requirements(),
             ProviderName::Existing => Vec::new(),
         }
@@ -143,12 +156,18 @@ impl<'a> Target<'a> {
     /// A sandbox mostly waits, so there can be more of them than cores. The other kinds of cluster keep cores busy.
     pub fn default_jobs(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, std::num::NonZeroUsize::get);
-        let (by_cores, gibibytes) = if self.options.place.provider == ProviderName::Sandbox { (cores + 1, 2) } else { (cores / 3, 6) };
+        let (by_cores, gibibytes) =
+            if self.options.place.provider == ProviderName::Sandbox { (cores + 1, 2) } else { (cores / 3, 6) };
         by_cores.min((volquake_cluster::host::available_memory() >> 30) as usize / gibibytes).clamp(1, 8)
     }
 
     /// Downloads and builds what the provider needs, and adds what the report should say of it to `tested`.
-    pub fn prepare(&self, archives: Vec<PathBuf>, volumes: usize, tested: &mut BTreeMap<String, String>) -> Result<Maker<'_>> {
+    pub fn prepare(
+        &self,
+        archives: Vec<PathBuf>,
+        volumes: usize,
+        tested: &mut BTreeMap<String, String>,
+    ) -> Result<Maker<'_>> {
         let (options, cache, timers) = (self.options, Cache::open(), self.timers());
         let mut note = |key: &str, value: &dyn ToString| tested.insert(key.into(), value.to_string());
         note("provider", &options.place.provider);
@@ -157,29 +176,58 @@ impl<'a> Target<'a> {
         Ok(match options.place.provider {
             provider @ (ProviderName::Sandbox | ProviderName::Vm) => {
                 let release = Release::fetch(self.wanted(), &cache)?;
-                let guests = (provider == ProviderName::Vm).then(|| Guests::new(options.vm_image.as_deref(), &cache)).transpose()?;
+                let guests = (provider == ProviderName::Vm)
+                    .then(|| Guests::new(options.vm_image.as_deref(), &cache))
+                    .transpose()?;
                 note("kubernetes", &release.version);
                 guests.as_ref().map(|guests| note("provider", &format!("vm ({})", guests.accelerator())));
                 let allowed = options.allow_network.iter().map(ipnet::Ipv4Net::trunc).collect();
                 Box::new(move |estate, images| {
-                    let mut settings = sandbox::Settings { estate: estate.clone(), release, timers, images: images.clone(), archives, allowed, volumes, guests: None };
+                    let mut settings = sandbox::Settings {
+                        estate: estate.clone(),
+                        release,
+                        timers,
+                        images: images.clone(),
+                        archives,
+                        allowed,
+                        volumes,
+                        guests: None,
+                    };
                     settings.guests = guests.map(|guests| guests.with_programs(&settings)).transpose()?;
                     Ok(Arc::new(Sandbox::new(settings)))
                 })
             }
             ProviderName::Kind => {
-                let official = options.kubernetes.as_ref().map(|_| self.version().map(|version| format!("kindest/node:v{version}"))).transpose()?;
+                let official = options
+                    .kubernetes
+                    .as_ref()
+                    .map(|_| self.version().map(|version| format!("kindest/node:v{version}")))
+                    .transpose()?;
                 let (program, image) = (kind::program(&cache)?, options.kind_image.clone().or(official));
                 Box::new(move |estate, images| {
                     let archives = [images.archive.clone()].into_iter().chain(archives).collect();
-                    let settings = kind::Settings { program, image, config: self.kind_config.clone(), adopt: options.place.kind_cluster.clone(), timers, archives };
+                    let settings = kind::Settings {
+                        program,
+                        image,
+                        config: self.kind_config.clone(),
+                        adopt: options.place.kind_cluster.clone(),
+                        timers,
+                        archives,
+                    };
                     Ok(Arc::new(Kind { estate: estate.clone(), settings, options: remote(images) }))
                 })
             }
             ProviderName::Existing => {
                 let PlaceOptions { kubeconfig, context, nodes, .. } = &options.place;
-                let contexts = Contexts { kubeconfig: kubeconfig.clone(), first: context.clone().unwrap_or_default(), second: options.second_context.clone(), nodes: nodes.clone() };
-                Box::new(move |estate, images| Ok(Arc::new(Existing { estate: estate.clone(), contexts, options: remote(images) })))
+                let contexts = Contexts {
+                    kubeconfig: kubeconfig.clone(),
+                    first: context.clone().unwrap_or_default(),
+                    second: options.second_context.clone(),
+                    nodes: nodes.clone(),
+                };
+                Box::new(move |estate, images| {
+                    Ok(Arc::new(Existing { estate: estate.clone(), contexts, options: remote(images) }))
+                })
             }
         })
     }

@@ -46,10 +46,19 @@ impl Clusters for Contexts {
     }
 
     async fn open(&self, site: Site, _: &str, _: &Ledger) -> Result<Door> {
-        let context = if site == Site::First { &self.first } else { self.second.as_ref().context("there is no second context")? };
+        let context = if site == Site::First {
+            &self.first
+        } else {
+            self.second.as_ref().context("there is no second context")?
+        };
         let mut cleanup = vec!["--provider=existing".to_owned(), format!("--context={context}")];
         for (option, file) in [("kubeconfig", &self.kubeconfig), ("nodes", &self.nodes)] {
-            cleanup.extend(file.as_ref().map(std::path::absolute).transpose()?.map(|file| format!("--{option}={}", file.display())));
+            cleanup.extend(
+                file.as_ref()
+                    .map(std::path::absolute)
+                    .transpose()?
+                    .map(|file| format!("--{option}={}", file.display())),
+            );
         }
         Ok(Door { kubeconfig: self.kubeconfig.clone(), context: context.clone(), power: None, cleanup: Some(cleanup) })
     }

@@ -21,14 +21,16 @@ fn table(link: Link) -> String {
 pub async fn cut(node: &dyn Node, link: Link, api: &[SocketAddr]) -> Result<()> {
     let (agent, first) = (node.agent(), api[0]);
     let route = agent.run(&["ip", "route", "get", &first.ip().to_string()], "").await?;
-    let uplink = route.split_whitespace().skip_while(|word| *word != "dev").nth(1).context("no route to the API server")?;
+    let uplink =
+        route.split_whitespace().skip_while(|word| *word != "dev").nth(1).context("no route to the API server")?;
     let lifeline: Option<u16> = agent.ask(Request::Lifeline).await?;
     let rules = |interface: &str, far: char, near: char| {
         let verdict = if link == Link::Api { "drop" } else { "accept" };
         let to_api = api.iter().map(|address| {
             // A node may know the API server under more addresses than we do. Only port 443 is too common to go by.
             let family = if address.is_ipv4() { "ip" } else { "ip6" };
-            let host = if address.port() == 443 { format!("{family} {far}addr {}", address.ip()) } else { String::new() };
+            let host =
+                if address.port() == 443 { format!("{family} {far}addr {}", address.ip()) } else { String::new() };
             format!("{host} meta l4proto {{ 6, 17 }} th {far}port {} {verdict}", address.port())
         });
         let lifelines = lifeline.into_iter().map(|port| format!("tcp {near}port {port} accept"));
@@ -72,11 +74,20 @@ pub async fn set_out_of_service(client: &kube::Client, node: &str, on: bool) -> 
     let api = Api::<core::Node>::all(client.clone());
     // The node controller changes the same list, so the patch names a version and may need another try.
     let patch = || async {
-        let Some(object) = api.get_opt(node).await? else { return Ok(ensure!(!on, "the node does not exist")) };
+        let Some(object) = api.get_opt(node).await? else {
+            ensure!(!on, "the node does not exist");
+            return Ok(());
+        };
         let mut taints = object.spec.and_then(|spec| spec.taints).unwrap_or_default();
         taints.retain(|taint| taint.key != KEY);
-        taints.extend(on.then(|| core::Taint { key: KEY.into(), value: Some("nodeshutdown".into()), effect: "NoExecute".into(), time_added: None }));
-        let patch = json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "spec": {"taints": taints}});
+        taints.extend(on.then(|| core::Taint {
+            key: KEY.into(),
+            value: Some("nodeshutdown".into()),
+            effect: "NoExecute".into(),
+            time_added: None,
+        }));
+        let patch =
+            json!({"metadata": {"resourceVersion": object.metadata.resource_version}, "spec": {"taints": taints}});
         Ok(api.patch(node, &Default::default(), &Patch::Merge(patch)).await.map(drop)?)
     };
     poll_until("the taint to change", Duration::from_secs(10), patch).await

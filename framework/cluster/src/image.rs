@@ -77,7 +77,9 @@ fn archive(files: &BTreeMap<PathBuf, PathBuf>) -> Result<tar::Builder<Vec<u8>>> 
 /// Each image's tag is a hash of its contents, so a node can never run a stale one.
 pub fn build(executable: &Path, driver_tools: &[&str], registry: &str, archive: &Path) -> Result<Images> {
     let base = with_libraries([(EXECUTABLE.into(), executable.to_owned())].into());
-    let found = |name: &&str| anyhow::Ok((Path::new("/bin").join(name), find_tool(name).with_context(|| format!("no {name}"))?));
+    let found = |name: &&str| {
+        anyhow::Ok((Path::new("/bin").join(name), find_tool(name).with_context(|| format!("no {name}"))?))
+    };
     let mut tools = with_libraries(driver_tools.iter().map(found).collect::<Result<_>>()?);
     tools.retain(|path, _| !base.contains_key(path));
 

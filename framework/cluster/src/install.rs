@@ -47,7 +47,8 @@ impl Tenant {
     /// Labels the objects, and gives the pull secret to each service account among them.
     pub fn adopt(&self, mut manifests: Manifests) -> Manifests {
         if let Some(config) = &self.pull_secret {
-            let accounts = manifests.of_kind("ServiceAccount").map(|account| manifests.namespace_of(account).to_owned());
+            let accounts =
+                manifests.of_kind("ServiceAccount").map(|account| manifests.namespace_of(account).to_owned());
             for namespace in accounts.collect::<std::collections::BTreeSet<_>>() {
                 manifests.objects.push(json!({
                     "apiVersion": "v1",
@@ -90,7 +91,8 @@ impl Manifests {
     pub fn read(sources: &Sources, cache: &Cache) -> Result<Self> {
         let mut objects = Vec::new();
         for path in sources.paths {
-            let found = read_one(path, sources, cache).map_err(|error| user_error!("--install {}: {error:#}", path.display()))?;
+            let found = read_one(path, sources, cache)
+                .map_err(|error| user_error!("--install {}: {error:#}", path.display()))?;
             if found.is_empty() {
                 return Err(user_error!("--install {}: it holds no Kubernetes object", path.display()));
             }
@@ -102,8 +104,19 @@ impl Manifests {
     /// Makes pods use an image that is already on the node.
     pub fn prefer_local_images(&mut self) {
         for object in &mut self.objects {
-            for list in ["/spec/containers", "/spec/initContainers", "/spec/template/spec/containers", "/spec/template/spec/initContainers"] {
-                for container in object.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten().filter(|c| c.is_object()) {
+            for list in [
+                "/spec/containers",
+                "/spec/initContainers",
+                "/spec/template/spec/containers",
+                "/spec/template/spec/initContainers",
+            ] {
+                for container in object
+                    .pointer_mut(list)
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .flatten()
+                    .filter(|c| c.is_object())
+                {
                     container["imagePullPolicy"] = "IfNotPresent".into();
                 }
             }
@@ -120,9 +133,13 @@ impl Manifests {
 
     /// Applies namespaces and CRDs first and workloads last, so that nothing waits for a retry.
     pub async fn apply(&self, client: &Client) -> Result<()> {
-        let mut named: std::collections::BTreeSet<&str> = self.objects.iter().map(|object| self.namespace_of(object)).collect();
+        let mut named: std::collections::BTreeSet<&str> =
+            self.objects.iter().map(|object| self.namespace_of(object)).collect();
         named.retain(|name| self.of_kind("Namespace").all(|own| own["metadata"]["name"] != *name));
-        let namespaces: Vec<Value> = named.iter().map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).collect();
+        let namespaces: Vec<Value> = named
+            .iter()
+            .map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+            .collect();
         futures::future::try_join_all(namespaces.iter().map(|namespace| apply(client, namespace, ""))).await?;
         let phase = |object: &Value| match object["kind"].as_str() {
             Some("Namespace" | "CustomResourceDefinition") => 0,
@@ -131,7 +148,8 @@ impl Manifests {
         };
         for current in 0..=2 {
             let objects = self.objects.iter().filter(|object| phase(object) == current);
-            futures::future::try_join_all(objects.map(|object| apply(client, object, self.namespace_of(object)))).await?;
+            futures::future::try_join_all(objects.map(|object| apply(client, object, self.namespace_of(object))))
+                .await?;
         }
         Ok(())
     }
@@ -163,8 +181,15 @@ fn read_one(path: &Path, sources: &Sources, cache: &Cache) -> Result<Vec<Value>>
     let has = |names: &[&str]| names.iter().any(|name| path.join(name).is_file());
     let rendered = if has(&["Chart.yaml"]) || path.extension().is_some_and(|extension| extension == "tgz") {
         let mut helm = Command::new(cache.program("helm", "kubernetes-helm")?);
-        helm.args(["template", "driver", "--include-crds", "--skip-tests", "--api-versions=snapshot.storage.k8s.io/v1"]);
-        helm.args(["--namespace", sources.namespace, "--kube-version", sources.kubernetes]).arg(std::path::absolute(path)?);
+        helm.args([
+            "template",
+            "driver",
+            "--include-crds",
+            "--skip-tests",
+            "--api-versions=snapshot.storage.k8s.io/v1",
+        ]);
+        helm.args(["--namespace", sources.namespace, "--kube-version", sources.kubernetes])
+            .arg(std::path::absolute(path)?);
         run(helm.args(sources.helm_values.iter().flat_map(|file| ["--values".as_ref(), file.as_os_str()])))?
     } else if has(&["kustomization.yaml", "kustomization.yml", "Kustomization"]) {
         run(Command::new(cache.program("kustomize", "kustomize")?).arg("build").arg(std::path::absolute(path)?))?

@@ -53,7 +53,8 @@ pub fn program(cache: &Cache) -> Result<PathBuf> {
 
 /// Writes the kubeconfig of a cluster that exists, and returns the name of its context.
 pub fn export_kubeconfig(program: &Path, name: &str, to: &Path) -> Result<String> {
-    let config = run(Command::new(program).args(["get", "kubeconfig", "--name", name])).map_err(|error| user_error!("--kind-cluster {name}: {error:#}"))?;
+    let config = run(Command::new(program).args(["get", "kubeconfig", "--name", name]))
+        .map_err(|error| user_error!("--kind-cluster {name}: {error:#}"))?;
     fs_err::write(to, config)?;
     Ok(format!("kind-{name}"))
 }
@@ -72,7 +73,8 @@ impl Provider for Kind {
 impl Settings {
     /// The user's configuration, with two workers unless it has nodes of its own. The second cluster is one node.
     fn config(&self, site: Site) -> Value {
-        let mut config = self.config.clone().unwrap_or(json!({"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4"}));
+        let mut config =
+            self.config.clone().unwrap_or(json!({"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4"}));
         if site == Site::Second {
             config["nodes"] = json!([{"role": "control-plane", "image": config["nodes"][0]["image"]}]);
             config["networking"].as_object_mut().map(|networking| networking.remove("apiServerPort"));
@@ -80,7 +82,11 @@ impl Settings {
             config["nodes"] = json!([{"role": "control-plane"}, {"role": "worker"}, {"role": "worker"}]);
         }
         if self.timers == Timers::Fast {
-            let flags = [("node-monitor-grace-period", "10s"), ("node-monitor-period", "1s"), ("pvclaimbinder-sync-period", "2s")];
+            let flags = [
+                ("node-monitor-grace-period", "10s"),
+                ("node-monitor-period", "1s"),
+                ("pvclaimbinder-sync-period", "2s"),
+            ];
             // kubeadm changed the form of its arguments, and kind applies whichever patch has its version.
             let as_map = Value::from_iter(flags);
             let as_list = Value::from_iter(flags.map(|(name, value)| json!({"name": name, "value": value})));
@@ -98,14 +104,30 @@ impl Settings {
         let undo = |argv: &[&str]| ledger.record(Resource::Undo(argv.iter().map(|word| word.to_string()).collect()));
         if site == Site::First {
             ledger.record(Resource::LoopsNamed(network.into()))?;
-            undo(&["sh", "-c", r#"! docker network inspect "$1" >/dev/null 2>&1 || docker network rm "$1""#, "sh", network])?;
+            undo(&[
+                "sh",
+                "-c",
+                r#"! docker network inspect "$1" >/dev/null 2>&1 || docker network rm "$1""#,
+                "sh",
+                network,
+            ])?;
         }
-        undo(&[&self.program.to_string_lossy(), "delete", "cluster", "--name", name, "--kubeconfig", &kubeconfig.to_string_lossy()])?;
+        undo(&[
+            &self.program.to_string_lossy(),
+            "delete",
+            "cluster",
+            "--name",
+            name,
+            "--kubeconfig",
+            &kubeconfig.to_string_lossy(),
+        ])?;
         let config = ledger.folder.join(format!("{name}.json"));
         fs_err::write(&config, self.config(site).to_string())?;
         let mut create = Command::new(&self.program);
         create.args(["create", "cluster", "--name", name, "--config"]).arg(config).arg("--kubeconfig").arg(kubeconfig);
-        create.args(self.image.iter().flat_map(|image| ["--image", image])).env("KIND_EXPERIMENTAL_DOCKER_NETWORK", network);
+        create
+            .args(self.image.iter().flat_map(|image| ["--image", image]))
+            .env("KIND_EXPERIMENTAL_DOCKER_NETWORK", network);
         run_async(create).await.map(drop)
     }
 }
@@ -131,8 +153,23 @@ impl Clusters for Settings {
         }
         if self.adopt.is_none() {
             let nodes = kube::Api::<Node>::all(connect(Some(&kubeconfig), &context, None).await?);
-            let starting = |node: &Node| node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key.starts_with("node.kubernetes.io/"));
-            let ready = || async { Ok(ensure!(nodes.list(&Default::default()).await?.iter().all(|node| install::is_ready(node) && !starting(node)), "one is not Ready")) };
+            let starting = |node: &Node| {
+                node.spec
+                    .iter()
+                    .flat_map(|spec| spec.taints.iter().flatten())
+                    .any(|taint| taint.key.starts_with("node.kubernetes.io/"))
+            };
+            let ready = || async {
+                ensure!(
+                    nodes
+                        .list(&Default::default())
+                        .await?
+                        .iter()
+                        .all(|node| install::is_ready(node) && !starting(node)),
+                    "one is not Ready"
+                );
+                Ok(())
+            };
             poll_until("kind's nodes", Duration::from_mins(5), ready).await?;
         }
         let cleanup = self.adopt.as_ref().map(|name| vec!["--provider=kind".into(), format!("--kind-cluster={name}")]);
@@ -161,6 +198,8 @@ impl Power for Docker {
 
     /// The node's disk is the host's own, so shutting it down would stop the host.
     fn caveat(&self) -> Option<&'static str> {
-        Some("the node's container was killed, which ends its processes and connections at once but spares what the host's kernel had cached")
+        Some(
+            "the node's container was killed, which ends its processes and connections at once but spares what the host's kernel had cached",
+        )
     }
 }

@@ -30,7 +30,10 @@ macro_rules! user_error {
     ($($format:tt)*) => { anyhow::Error::new($crate::UserError(format!($($format)*))) };
 }
 
-#[expect(deprecated, reason = "it lacks post-quantum key exchange, but it is what kube and rcgen use, and needs no CMake")]
+#[expect(
+    deprecated,
+    reason = "it lacks post-quantum key exchange, but it is what kube and rcgen use, and needs no CMake"
+)]
 fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }

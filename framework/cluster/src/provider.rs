@@ -87,7 +87,11 @@ pub enum Undo {
 impl Undo {
     pub fn node(&self) -> Option<&str> {
         match self {
-            Undo::PowerOn(node) | Undo::Thaw(node) | Undo::Reconnect(node, _) | Undo::RestartKubelet(node) | Undo::Untaint(node) => Some(node),
+            Undo::PowerOn(node)
+            | Undo::Thaw(node)
+            | Undo::Reconnect(node, _)
+            | Undo::RestartKubelet(node)
+            | Undo::Untaint(node) => Some(node),
             Undo::Command(_) => None,
         }
     }

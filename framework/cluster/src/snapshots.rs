@@ -19,7 +19,8 @@ use crate::{Cluster, install};
 
 pub const GROUP: &str = "snapshot.storage.k8s.io";
 const PREFIX: &str = "snapshot.storage.kubernetes.io";
-const KINDS: [(&str, &str); 3] = [("VolumeSnapshot", "Namespaced"), ("VolumeSnapshotContent", "Cluster"), ("VolumeSnapshotClass", "Cluster")];
+const KINDS: [(&str, &str); 3] =
+    [("VolumeSnapshot", "Namespaced"), ("VolumeSnapshotContent", "Cluster"), ("VolumeSnapshotClass", "Cluster")];
 
 pub fn resource(kind: &str) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, "v1", kind))
@@ -51,7 +52,8 @@ pub async fn supply(cluster: &Cluster, manifests: &install::Manifests) -> Result
             install::apply(&cluster.client, &definition, "").await?;
         }
     }
-    let containers = manifests.objects.iter().filter_map(|object| object.pointer("/spec/template/spec/containers")?.as_array());
+    let containers =
+        manifests.objects.iter().filter_map(|object| object.pointer("/spec/template/spec/containers")?.as_array());
     if containers.flatten().all(|container| !container["image"].to_string().contains("snapshot-controller")) {
         control_plane.run_controller("snapshot-controller", &["internal", "snapshot-controller"]).await?;
     }
@@ -61,12 +63,18 @@ pub async fn supply(cluster: &Cluster, manifests: &install::Manifests) -> Result
 /// Runs until the process ends.
 pub async fn control() -> Result<()> {
     let client = Client::try_default().await?;
-    let served = || async { Ok(anyhow::ensure!(is_served(&client).await)) };
+    let served = || async {
+        anyhow::ensure!(is_served(&client).await);
+        Ok(())
+    };
     crate::poll_until("the snapshot API", Duration::from_secs(300), served).await?;
     let (snapshot, content) = (resource("VolumeSnapshot"), resource("VolumeSnapshotContent"));
     let owner = |content: DynamicObject| {
         let reference = &content.data["spec"]["volumeSnapshotRef"];
-        Some(ObjectRef::new_with(reference["name"].as_str()?, resource("VolumeSnapshot")).within(reference["namespace"].as_str()?))
+        Some(
+            ObjectRef::new_with(reference["name"].as_str()?, resource("VolumeSnapshot"))
+                .within(reference["namespace"].as_str()?),
+        )
     };
     let step = |snapshot: Arc<DynamicObject>, client: Arc<Client>| async move {
         Ok::<_, std::convert::Infallible>(match reconcile(&snapshot, &client).await {
@@ -126,7 +134,8 @@ async fn new_content(snapshot: &DynamicObject, name: &str, client: &Client) -> R
     let volume = Api::<PersistentVolume>::all(client.clone()).get(&volume).await?.spec.unwrap_or_default();
     let csi = volume.csi.context("its volume is not a CSI volume")?;
     let class_name = spec["volumeSnapshotClassName"].as_str().context("it names no class")?;
-    let class = Api::<DynamicObject>::all_with(client.clone(), &resource("VolumeSnapshotClass")).get(class_name).await?;
+    let class =
+        Api::<DynamicObject>::all_with(client.clone(), &resource("VolumeSnapshotClass")).get(class_name).await?;
     let secret = ["name", "namespace"].into_iter().filter_map(|part| {
         let value = class.data["parameters"].get(format!("csi.storage.k8s.io/snapshotter-secret-{part}"))?;
         Some((format!("{PREFIX}/deletion-secret-{part}"), value.clone()))

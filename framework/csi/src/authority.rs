@@ -42,7 +42,8 @@ async fn mend(mut input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + U
         frame.resize(FRAME_HEADER, 0);
         input.read_exact(&mut frame).await?;
         let mut header = frame.as_slice();
-        let (length, kind, flags, stream) = (header.get_uint(3) as usize, header.get_u8(), header.get_u8(), header.get_u32());
+        let (length, kind, flags, stream) =
+            (header.get_uint(3) as usize, header.get_u8(), header.get_u8(), header.get_u32());
         frame.resize(FRAME_HEADER + length, 0);
         input.read_exact(&mut frame[FRAME_HEADER..]).await?;
         let mut payload = &frame[FRAME_HEADER..];
@@ -50,7 +51,12 @@ async fn mend(mut input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + U
             HEADERS => {
                 let padding = if flags & PADDED == 0 { 0 } else { payload.try_get_u8()?.into() };
                 let start = if flags & PRIORITY == 0 { 0 } else { 5 };
-                block = payload.len().checked_sub(padding).and_then(|end| payload.get(start..end)).ok_or_else(invalid)?.to_vec();
+                block = payload
+                    .len()
+                    .checked_sub(padding)
+                    .and_then(|end| payload.get(start..end))
+                    .ok_or_else(invalid)?
+                    .to_vec();
                 end_stream = flags & END_STREAM;
             }
             CONTINUATION if block.len() < MAX_HEADER_BLOCK => block.extend(payload),
@@ -94,7 +100,13 @@ mod tests {
         let block = loona_hpack::Encoder::new().encode(fields);
         let data = frame(0, END_STREAM, b"body");
         let first = [&[2][..], &block[..5], &[0, 0]].concat();
-        let input = [vec![7; PREFACE], frame(HEADERS, PADDED, &first), frame(CONTINUATION, END_HEADERS, &block[5..]), data.clone()].concat();
+        let input = [
+            vec![7; PREFACE],
+            frame(HEADERS, PADDED, &first),
+            frame(CONTINUATION, END_HEADERS, &block[5..]),
+            data.clone(),
+        ]
+        .concat();
         let mut output = Vec::new();
         assert_eq!(mend(input.as_slice(), &mut output).await.unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
 

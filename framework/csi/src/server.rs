@@ -9,7 +9,8 @@ use tokio::net::UnixListener;
 
 use crate::{Rpc, Status, with_valid_authority};
 
-type Handler = Box<dyn Fn(http::Request<Incoming>) -> BoxFuture<'static, http::Response<tonic::body::Body>> + Send + Sync>;
+type Handler =
+    Box<dyn Fn(http::Request<Incoming>) -> BoxFuture<'static, http::Response<tonic::body::Body>> + Send + Sync>;
 
 /// The methods that a socket answers. Any other gets `Unimplemented`.
 pub struct Router<S> {
@@ -32,7 +33,8 @@ impl<S: Send + Sync + 'static> Router<S> {
         });
         let handler = move |request| {
             let service = service.clone();
-            async move { tonic::server::Grpc::new(tonic_prost::ProstCodec::default()).unary(service, request).await }.boxed()
+            async move { tonic::server::Grpc::new(tonic_prost::ProstCodec::default()).unary(service, request).await }
+                .boxed()
         };
         self.handlers.insert(R::PATH, Box::new(handler));
         self
@@ -56,7 +58,10 @@ impl<S: Send + Sync + 'static> Router<S> {
                 };
                 reply.map(Ok::<_, Infallible>)
             });
-            tokio::spawn(http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(with_valid_authority(stream)), service));
+            tokio::spawn(
+                http2::Builder::new(TokioExecutor::new())
+                    .serve_connection(TokioIo::new(with_valid_authority(stream)), service),
+            );
         }
     }
 }

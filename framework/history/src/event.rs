@@ -37,11 +37,20 @@ pub enum Event {
     /// The named watch listed its objects again, so states in between may be missing.
     WatchGap(String),
 
-    Mounts { node: String, mounts: Vec<Mount> },
-    Survey { node: String, survey: Survey },
+    Mounts {
+        node: String,
+        mounts: Vec<Mount>,
+    },
+    Survey {
+        node: String,
+        survey: Survey,
+    },
     Inventory(Inventory),
     /// A read-only filesystem check. `errors` holds its output if it found any.
-    FsCheck { session: usize, errors: Option<String> },
+    FsCheck {
+        session: usize,
+        errors: Option<String>,
+    },
 
     Session(Session),
     Write(Write),

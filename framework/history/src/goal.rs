@@ -8,13 +8,24 @@ use crate::*;
 #[serde(rename_all = "kebab-case")]
 pub enum Goal {
     /// The named pod has had this many writes acknowledged, or refused for lack of room, that began after `after`.
-    Writing { pod: String, after: At, count: usize },
+    Writing {
+        pod: String,
+        after: At,
+        count: usize,
+    },
     /// The named pod has read its volume.
-    Read { pod: String },
+    Read {
+        pod: String,
+    },
     /// Kubernetes has said why the named pod must wait, or the pod has written.
-    Decided { pod: String },
+    Decided {
+        pod: String,
+    },
     /// The kubelet has had the named pod's volume published or unpublished since `after`.
-    Reconciled { pod: String, after: At },
+    Reconciled {
+        pod: String,
+        after: At,
+    },
     /// The watches have shown the pod or claim with this UID.
     Seen(String),
     /// The controllers have given the PV with this UID a phase.
@@ -33,18 +44,30 @@ pub enum Goal {
     Released(String),
     /// The named volume is destroyed.
     Reclaimed(String),
-    Expanded { volume: String, bytes: u64 },
+    Expanded {
+        volume: String,
+        bytes: u64,
+    },
     SnapshotReady(String),
     NodeReady(String),
     NodeNotReady(String),
     /// The driver has at least this many pods, all ready.
     DriverReady(usize),
     /// A `method` call that began after `after` has been answered.
-    Answered { method: Method, after: At },
+    Answered {
+        method: Method,
+        after: At,
+    },
     /// A trap has caught a `method` call since `after`.
-    Trapped { method: Method, after: At },
+    Trapped {
+        method: Method,
+        after: At,
+    },
     /// This many plugins have begun to listen since `after`.
-    PluginsUp { count: usize, after: At },
+    PluginsUp {
+        count: usize,
+        after: At,
+    },
     /// Nothing of the scenario remains, anywhere.
     Empty,
 }
@@ -74,7 +97,8 @@ impl Goal {
             Vec::from_iter((!met).then(|| Pending::new(Rule::Recovery, Blame::Unknown, what())))
         };
         let sessions = |pod: &str| facts.sessions.iter().filter(|s| s.session.name == pod).collect::<Vec<_>>();
-        let is_ready = |node: &str| facts.nodes.get(node).is_some_and(|n| n.latest().life == Life::Live && n.latest().ready);
+        let is_ready =
+            |node: &str| facts.nodes.get(node).is_some_and(|n| n.latest().life == Life::Live && n.latest().ready);
         match self {
             Goal::Writing { pod, after, count } => {
                 let writes = sessions(pod).into_iter().flat_map(|session| session.writes_after(*after));
@@ -92,19 +116,29 @@ impl Goal {
             }
             Goal::Reconciled { pod, after } => {
                 let answered = |pod: &Pod| {
-                    facts.calls.iter().any(|call| call.at > *after && call.is_for_pod(&pod.uid) && call.succeeded().is_some())
+                    facts
+                        .calls
+                        .iter()
+                        .any(|call| call.at > *after && call.is_for_pod(&pod.uid) && call.succeeded().is_some())
                 };
                 let what = || format!("the kubelet has not taken the volume of pod {pod} up again");
                 unless(facts.pod_named(pod).is_some_and(answered), &what)
             }
-            Goal::Seen(uid) => ineffective(facts.pods.contains_key(uid) || facts.claims.contains_key(uid), format!("no watch has shown {uid}")),
+            Goal::Seen(uid) => ineffective(
+                facts.pods.contains_key(uid) || facts.claims.contains_key(uid),
+                format!("no watch has shown {uid}"),
+            ),
             Goal::PvJudged(uid) => {
                 let judged = facts.pvs.get(uid).is_some_and(|pv| !matches!(pv.latest().phase.as_str(), "" | "Pending"));
                 unless(judged, &|| format!("PV {uid} is still Pending"))
             }
-            Goal::PvGone(uid) => unless(facts.pvs.get(uid).is_none_or(|pv| pv.latest().life == Life::Gone), &|| format!("PV {uid} remains")),
+            Goal::PvGone(uid) => unless(facts.pvs.get(uid).is_none_or(|pv| pv.latest().life == Life::Gone), &|| {
+                format!("PV {uid} remains")
+            }),
             Goal::Provisioned(volume) => {
-                unless(facts.volumes.get(volume).is_some_and(|volume| volume.handle.is_some()), &|| format!("volume {volume} has no PV"))
+                unless(facts.volumes.get(volume).is_some_and(|volume| volume.handle.is_some()), &|| {
+                    format!("volume {volume} has no PV")
+                })
             }
             Goal::PodGone(uid) => {
                 let pod = facts.pods.get(uid).map(Timeline::latest).filter(|pod| pod.life != Life::Gone);
@@ -133,14 +167,19 @@ impl Goal {
                 unless(grown, &|| format!("claim {volume} has not grown to {bytes} bytes"))
             }
             Goal::SnapshotReady(name) => {
-                let ready = facts.snapshots.values().map(Timeline::latest).any(|snapshot| snapshot.name == *name && snapshot.ready);
+                let ready = facts
+                    .snapshots
+                    .values()
+                    .map(Timeline::latest)
+                    .any(|snapshot| snapshot.name == *name && snapshot.ready);
                 unless(ready, &|| format!("snapshot {name} is not ready"))
             }
             Goal::NodeReady(node) => unless(is_ready(node), &|| format!("node {node} is not Ready")),
             Goal::NodeNotReady(node) => ineffective(!is_ready(node), format!("node {node} is still Ready")),
             Goal::DriverReady(count) => residue::unready_driver(facts, *count),
             Goal::Answered { method, after } => {
-                let answered = facts.calls.iter().any(|c| c.at > *after && c.call.method == *method && c.reply.is_some());
+                let answered =
+                    facts.calls.iter().any(|c| c.at > *after && c.call.method == *method && c.reply.is_some());
                 ineffective(answered, format!("no {method} call has been answered"))
             }
             Goal::Trapped { method, after } => {
@@ -165,7 +204,8 @@ impl Goal {
                 item.what = format!("{}; {cause}", item.what);
             } else if item.blame == Blame::Unknown {
                 if let Some((at, warning)) = facts.warnings.last() {
-                    item.what = format!("{}; last warning, at {at}: {}: {}", item.what, warning.reason, warning.message);
+                    item.what =
+                        format!("{}; last warning, at {at}: {}: {}", item.what, warning.reason, warning.message);
                 }
                 // With no fault so far and nothing against the driver, the cluster was not fit for the test.
                 item.rule = item.rule.filter(|_| !facts.faults.is_empty());

@@ -44,7 +44,9 @@ pub fn read_history(mut input: impl BufRead) -> Result<Facts, HistoryError> {
             (Event::Begin(Begin { format, .. }), 0) => {
                 return Err(bad(format!("the history has format {format}, and this release reads format {FORMAT}")));
             }
-            (Event::Begin(_), _) | (_, 0) => return Err(bad("a history has one `begin` event, on its first line".into())),
+            (Event::Begin(_), _) | (_, 0) => {
+                return Err(bad("a history has one `begin` event, on its first line".into()));
+            }
             _ => {}
         }
         facts.apply(entry).map_err(|misfit| bad(misfit.to_string()))?;

@@ -13,7 +13,8 @@ pub struct Measures {
 }
 
 pub fn measure(facts: &Facts) -> Measures {
-    let lost = |span: &&FaultSpan| matches!(span.fault.kind, FaultKind::PowerOff | FaultKind::Freeze | FaultKind::CutApi);
+    let lost =
+        |span: &&FaultSpan| matches!(span.fault.kind, FaultKind::PowerOff | FaultKind::Freeze | FaultKind::CutApi);
     let failover_seconds = facts.faults.iter().filter(lost).find_map(|span| {
         let mut there = facts.sessions.iter().filter(|s| s.session.node == span.fault.target && s.opened < span.began);
         there.find_map(|old| {
@@ -22,5 +23,8 @@ pub fn measure(facts: &Facts) -> Measures {
             Some(resumed.seconds_since(span.began))
         })
     });
-    Measures { acknowledged_writes: facts.sessions.iter().map(|session| session.acks().count()).sum(), failover_seconds }
+    Measures {
+        acknowledged_writes: facts.sessions.iter().map(|session| session.acks().count()).sum(),
+        failover_seconds,
+    }
 }

@@ -42,10 +42,9 @@ pub(crate) fn on_nodes(facts: &Facts, volume: &VolumeFacts) -> Vec<Pending> {
     if left.is_empty() {
         // A raw block volume is staged without a mount.
         left.extend(facts.nodes.keys().filter_map(|node| {
-            let stagings = facts.calls.iter().filter(|call| call.is_on(node) && call.succeeded().is_some());
+            let mut stagings = facts.calls.iter().filter(|call| call.is_on(node) && call.succeeded().is_some());
             let last = stagings
-                .filter(|call| call.is(Method::NodeStageVolume, volume) || call.is(Method::NodeUnstageVolume, volume))
-                .next_back()
+                .rfind(|call| call.is(Method::NodeStageVolume, volume) || call.is(Method::NodeUnstageVolume, volume))
                 .filter(|call| call.call.method == Method::NodeStageVolume)?;
             let rebooted = facts.node_suffered(node, &[FaultKind::PowerOff], last.at, facts.now);
             (!rebooted && facts.sees_calls_on(node, last.at))
@@ -84,7 +83,8 @@ fn in_backend(facts: &Facts) -> Vec<Pending> {
         facts.volumes.values().any(|volume| volume.has_handle(handle))
             || creations().any(|call| call.created() == Some(handle) && facts.names_a_claim(&call.call.subject))
     };
-    let remains = |handle: &str, name: &str| leak(Blame::Driver, format!("the backend still has {handle}, made as {name}"));
+    let remains =
+        |handle: &str, name: &str| leak(Blame::Driver, format!("the backend still has {handle}, made as {name}"));
     match facts.inventories.last() {
         Some((_, inventory)) => (inventory.volumes.iter())
             .filter(|asset| made(&asset.handle) || facts.names_a_claim(&asset.name))
@@ -93,7 +93,8 @@ fn in_backend(facts: &Facts) -> Vec<Pending> {
         None if facts.call_gaps.is_empty() => creations()
             .filter_map(|call| Some((call.created().filter(|handle| made(handle))?, &call.call.subject)))
             .filter(|(handle, _)| {
-                let deletes = |call: &CallFacts| call.call.method == Method::DeleteVolume && call.call.subject == *handle;
+                let deletes =
+                    |call: &CallFacts| call.call.method == Method::DeleteVolume && call.call.subject == *handle;
                 !facts.calls.iter().any(|call| deletes(call) && call.succeeded().is_some())
             })
             .map(|(handle, name)| remains(handle, name))

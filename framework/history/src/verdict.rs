@@ -44,7 +44,8 @@ impl Judgement {
     }
 
     pub fn skipped(lacks: Vec<Lack>) -> Self {
-        let reasons: Vec<String> = lacks.iter().map(|lack| format!("needs {}: {}", lack.capability, lack.reason)).collect();
+        let reasons: Vec<String> =
+            lacks.iter().map(|lack| format!("needs {}: {}", lack.capability, lack.reason)).collect();
         Judgement { lacks, ..Judgement::without_history(Verdict::Skipped, reasons.join("; ")) }
     }
 }
@@ -83,7 +84,8 @@ pub fn judge(facts: &Facts) -> Judgement {
     let complete = matches!(verdict, Verdict::Passed | Verdict::Known);
     let unbroken = || Rule::iter().filter(|rule| complete && findings.iter().all(|finding| finding.rule != *rule));
     let held = unbroken().filter(|rule| rule.lacks(facts).is_none()).collect();
-    let not_checked = unbroken().filter_map(|rule| Some(Unchecked { rule, reason: rule.lacks(facts)?.to_owned() })).collect();
+    let not_checked =
+        unbroken().filter_map(|rule| Some(Unchecked { rule, reason: rule.lacks(facts)?.to_owned() })).collect();
     Judgement { verdict, reason, findings, held, not_checked, lacks: facts.left_out.clone() }
 }
 

@@ -20,7 +20,9 @@ impl ReportFolder {
     pub fn claim(path: &Path) -> Result<Self> {
         fs::create_dir_all(path)?;
         let lock = fs::File::open(path)?.into_file();
-        lock.try_lock().ok().with_context(|| format!("another run is writing to {}; give this one its own --report-dir", path.display()))?;
+        lock.try_lock().ok().with_context(|| {
+            format!("another run is writing to {}; give this one its own --report-dir", path.display())
+        })?;
         if path.join(REPORT_FILE).exists() {
             let old = ReportFolder::read(path).context("the report folder has a report.json that is not Volquake's")?;
             for result in old.results.iter().filter(|result| is_plain_name(&result.scenario)) {
@@ -34,8 +36,14 @@ impl ReportFolder {
     pub fn read(path: &Path) -> Result<Report> {
         let file = if path.is_dir() { path.join(REPORT_FILE) } else { path.to_owned() };
         let text = fs::read_to_string(&file)?;
-        let report: Report = serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| file.display().to_string())?;
-        ensure!(report.format == FORMAT, "{} has format {}, and this release reads format {FORMAT}", file.display(), report.format);
+        let report: Report =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| file.display().to_string())?;
+        ensure!(
+            report.format == FORMAT,
+            "{} has format {}, and this release reads format {FORMAT}",
+            file.display(),
+            report.format
+        );
         Ok(report)
     }
 

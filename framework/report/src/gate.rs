@@ -21,9 +21,12 @@ impl Gate {
         let required = |name: &str| self.required.iter().any(|required| required.eq_ignore_ascii_case(name));
         let lacks = judgement.lacks.iter().filter(|lack| required(&lack.capability) || required(&result.scenario));
         let unchecked = judgement.not_checked.iter().filter(|unchecked| required(&unchecked.rule.to_string()));
-        let unmet: Vec<String> = (lacks.map(|lack| format!("{} is required, but {}", lack.capability, lack.reason)))
-            .chain(unchecked.map(|unchecked| format!("{} is required, but was not checked: {}", unchecked.rule, unchecked.reason)))
-            .collect();
+        let unmet: Vec<String> =
+            (lacks.map(|lack| format!("{} is required, but {}", lack.capability, lack.reason)))
+                .chain(unchecked.map(|unchecked| {
+                    format!("{} is required, but was not checked: {}", unchecked.rule, unchecked.reason)
+                }))
+                .collect();
         if !unmet.is_empty() {
             (judgement.verdict, judgement.reason) = (Verdict::Failed, Some(unmet.join("; ")));
         }

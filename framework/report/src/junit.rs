@@ -13,12 +13,19 @@ fn case(result: &CaseResult) -> TestCase {
     let (name, details) = (printable(&result.full_name()), printable(&result.details().join("\n")));
     let (time, verdict) = (Duration::seconds_f64(result.seconds), result.judgement.verdict);
     let message = shortened(details.lines().next().unwrap_or_default(), LONGEST_MESSAGE);
-    let kind = result.judgement.findings.first().filter(|_| verdict == Verdict::Failed).map_or(verdict.to_string(), |first| first.rule.to_string());
+    let kind = result
+        .judgement
+        .findings
+        .first()
+        .filter(|_| verdict == Verdict::Failed)
+        .map_or(verdict.to_string(), |first| first.rule.to_string());
     let mut case = match verdict {
         Verdict::Passed => TestCase::success(&name, time),
         Verdict::Failed => TestCase::failure(&name, time, &kind, &message),
         Verdict::Inconclusive => TestCase::error(&name, time, &kind, &message),
-        Verdict::Known | Verdict::Skipped => TestCase::skipped_with_cause(&name, &kind, &format!("{verdict}: {message}")),
+        Verdict::Known | Verdict::Skipped => {
+            TestCase::skipped_with_cause(&name, &kind, &format!("{verdict}: {message}"))
+        }
     };
     case.time = time;
     case.set_classname("volquake");

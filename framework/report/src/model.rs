@@ -47,12 +47,22 @@ pub struct Summary {
 
 impl CaseResult {
     pub fn new(scenario: &str, tags: &[String], judgement: Judgement) -> Self {
-        CaseResult { scenario: scenario.to_owned(), tags: tags.to_vec(), seconds: 0.0, judgement, measures: Measures::default() }
+        CaseResult {
+            scenario: scenario.to_owned(),
+            tags: tags.to_vec(),
+            seconds: 0.0,
+            judgement,
+            measures: Measures::default(),
+        }
     }
 
     /// What stands for a scenario until it has a result.
     pub fn unfinished(scenario: &str, tags: &[String]) -> Self {
-        CaseResult::new(scenario, tags, Judgement::without_history(Verdict::Inconclusive, "the run stopped before this scenario ended".into()))
+        CaseResult::new(
+            scenario,
+            tags,
+            Judgement::without_history(Verdict::Inconclusive, "the run stopped before this scenario ended".into()),
+        )
     }
 
     pub fn full_name(&self) -> String {
@@ -67,7 +77,8 @@ impl CaseResult {
             lines.push(format!("held: {}", Vec::from_iter(held.iter().map(ToString::to_string)).join(", ")));
         }
         if *verdict != Verdict::Skipped {
-            lines.extend(lacks.iter().map(|lack| format!("left out, for want of {}: {}", lack.capability, lack.reason)));
+            lines
+                .extend(lacks.iter().map(|lack| format!("left out, for want of {}: {}", lack.capability, lack.reason)));
         }
         lines.extend(self.measures.failover_seconds.map(|seconds| format!("failover took {seconds:.1} s")));
         lines
@@ -84,10 +95,18 @@ impl Report {
         let mut summary = Summary { verdicts, ..Summary::default() };
         for CaseResult { scenario, judgement, .. } in &self.results {
             for lack in &judgement.lacks {
-                summary.untested.entry(format!("{}: {}", lack.capability, lack.reason)).or_default().insert(scenario.clone());
+                summary
+                    .untested
+                    .entry(format!("{}: {}", lack.capability, lack.reason))
+                    .or_default()
+                    .insert(scenario.clone());
             }
             for unchecked in &judgement.not_checked {
-                summary.not_checked.entry(format!("{}: {}", unchecked.rule, unchecked.reason)).or_default().insert(scenario.clone());
+                summary
+                    .not_checked
+                    .entry(format!("{}: {}", unchecked.rule, unchecked.reason))
+                    .or_default()
+                    .insert(scenario.clone());
             }
         }
         summary

@@ -28,7 +28,8 @@ pub struct Terminal {
 
 impl Default for Terminal {
     fn default() -> Self {
-        let interactive = std::io::stdout().is_terminal() && std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
+        let interactive =
+            std::io::stdout().is_terminal() && std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
         Terminal { started: Instant::now(), live: interactive.then(MultiProgress::new), bars: HashMap::new() }
     }
 }
@@ -43,12 +44,15 @@ impl Terminal {
     pub fn show(&mut self, progress: &Progress) {
         match (progress, &self.live) {
             (Progress::Started(name), Some(live)) => {
-                let style = ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed:>4} {wide_msg:.dim}").expect("a valid template");
+                let style = ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed:>4} {wide_msg:.dim}")
+                    .expect("a valid template");
                 let bar = live.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.to_string()));
                 bar.enable_steady_tick(Duration::from_millis(120));
                 self.bars.insert(name.to_string(), bar);
             }
-            (Progress::Step(name, step), Some(_)) => self.bars.get(*name).into_iter().for_each(|bar| bar.set_message(printable(step))),
+            (Progress::Step(name, step), Some(_)) => {
+                self.bars.get(*name).into_iter().for_each(|bar| bar.set_message(printable(step)))
+            }
             (Progress::Started(name), None) => self.line(&format!("{:>12} {name}", "started")),
             (Progress::Step(..), None) => {}
             (Progress::Finished(result), _) => {
@@ -71,7 +75,9 @@ impl Terminal {
         }
         let time = if result.seconds > 0.0 { format!(" ({:.1} s)", result.seconds) } else { String::new() };
         let details = printable(&result.details().join("\n"));
-        self.line(&details.lines().fold(format!("{word} {}{time}", printable(&result.scenario)), |text, line| format!("{text}\n{:15}{line}", "")));
+        self.line(&details.lines().fold(format!("{word} {}{time}", printable(&result.scenario)), |text, line| {
+            format!("{text}\n{:15}{line}", "")
+        }));
     }
 
     pub fn summary(&self, report: &Report) {

@@ -5,8 +5,15 @@ use volquake_history::*;
 use volquake_report::*;
 
 fn case(verdict: Verdict, blames: &[Blame], message: &str) -> CaseResult {
-    let findings = blames.iter().map(|&blame| Finding { rule: Rule::InUse, blame, message: message.into(), t: At(0), hazard: None }).collect();
-    CaseResult::new("case", &[], Judgement { reason: None, findings, ..Judgement::without_history(verdict, String::new()) })
+    let findings = blames
+        .iter()
+        .map(|&blame| Finding { rule: Rule::InUse, blame, message: message.into(), t: At(0), hazard: None })
+        .collect();
+    CaseResult::new(
+        "case",
+        &[],
+        Judgement { reason: None, findings, ..Judgement::without_history(verdict, String::new()) },
+    )
 }
 
 fn report(results: &[CaseResult]) -> Report {
@@ -16,7 +23,8 @@ fn report(results: &[CaseResult]) -> Report {
 #[test]
 fn the_exit_code_follows_the_worst_verdict_that_the_gate_counts() {
     use Verdict::*;
-    let (all, strict, driver) = (Gate::default(), Gate { strict: true, ..Gate::default() }, Gate { driver_only: true, ..Gate::default() });
+    let (all, strict, driver) =
+        (Gate::default(), Gate { strict: true, ..Gate::default() }, Gate { driver_only: true, ..Gate::default() });
     let (kubernetes, mixed) = (&[Blame::Kubernetes][..], &[Blame::Kubernetes, Blame::Unknown][..]);
     let cases = [
         (&all, vec![case(Passed, &[], ""), case(Known, kubernetes, ""), case(Skipped, &[], "")], 0),
@@ -36,7 +44,11 @@ fn the_exit_code_follows_the_worst_verdict_that_the_gate_counts() {
 fn a_required_capability_turns_its_skip_into_a_failure_under_any_gate() {
     for (required, verdict, code) in [("Fencing", Verdict::Failed, 1), ("block", Verdict::Skipped, 2)] {
         let gate = Gate { driver_only: true, required: vec![required.into()], strict: false };
-        let mut result = CaseResult::new("case", &[], Judgement::skipped(vec![Lack { capability: "fencing".into(), reason: "no".into() }]));
+        let mut result = CaseResult::new(
+            "case",
+            &[],
+            Judgement::skipped(vec![Lack { capability: "fencing".into(), reason: "no".into() }]),
+        );
         gate.enforce(&mut result);
         assert_eq!((result.judgement.verdict, gate.exit_code(&report(&[result.clone()]))), (verdict, code));
     }

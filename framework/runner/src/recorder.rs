@@ -58,7 +58,8 @@ impl Recorder {
             let entry = Entry { t, event };
             // One write per line, so that a killed run leaves all that it saw.
             let line = serde_json::to_string(&entry).expect("an entry is plain data") + "\n";
-            let saved = state.file.write_all(line.as_bytes()).map_err(|error| format!("cannot save the history: {error}"));
+            let saved =
+                state.file.write_all(line.as_bytes()).map_err(|error| format!("cannot save the history: {error}"));
             if let Err(problem) = state.facts.apply(entry).map_err(|misfit| misfit.to_string()).and(saved) {
                 state.facts.troubles.push(problem);
             }

@@ -16,7 +16,9 @@ pub(crate) struct Redactor(RwLock<(BTreeSet<String>, Option<Regex>)>);
 impl Redactor {
     /// Learns the values of a Secret object.
     pub(crate) fn learn_secret(&self, secret: &Value) {
-        let values = |key: &str| secret[key].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str()).collect::<Vec<_>>();
+        let values = |key: &str| {
+            secret[key].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str()).collect::<Vec<_>>()
+        };
         let decoded = values("data").into_iter().filter_map(|value| BASE64_STANDARD.decode(value).ok());
         self.learn(decoded.chain(values("stringData").into_iter().map(Vec::from)));
     }
@@ -30,14 +32,20 @@ impl Redactor {
             let lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST).map(String::from);
             forms.extend(lines.chain([quoted[1..quoted.len() - 1].to_owned(), BASE64_STANDARD.encode(&value)]));
         }
-        let mut longest_first: Vec<String> = forms.iter().filter(|form| form.len() >= SHORTEST).map(|form| regex::escape(form)).collect();
+        let mut longest_first: Vec<String> =
+            forms.iter().filter(|form| form.len() >= SHORTEST).map(|form| regex::escape(form)).collect();
         longest_first.sort_by_key(|form| std::cmp::Reverse(form.len()));
         let mut builder = regex::bytes::RegexBuilder::new(&longest_first.join("|"));
-        *pattern = (!longest_first.is_empty()).then(|| builder.size_limit(usize::MAX).build().expect("escaped text is a valid pattern"));
+        *pattern = (!longest_first.is_empty())
+            .then(|| builder.size_limit(usize::MAX).build().expect("escaped text is a valid pattern"));
     }
 
     pub(crate) fn bytes(&self, text: &[u8]) -> Vec<u8> {
-        self.0.read().1.as_ref().map_or_else(|| text.to_vec(), |pattern| pattern.replace_all(text, b"[redacted]").into_owned())
+        self.0
+            .read()
+            .1
+            .as_ref()
+            .map_or_else(|| text.to_vec(), |pattern| pattern.replace_all(text, b"[redacted]").into_owned())
     }
 
     pub(crate) fn text(&self, text: &str) -> String {
@@ -52,7 +60,9 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_in_each_form_that_a_log_would_show() {
         let redactor = Redactor::default();
-        redactor.learn_secret(&serde_json::json!({"data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "p\"a.ss\nsecond line", "c": "no"}}));
+        redactor.learn_secret(
+            &serde_json::json!({"data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "p\"a.ss\nsecond line", "c": "no"}}),
+        );
         let log = r#"hunter2 aHVudGVyMg== {"b":"p\"a.ss\nsecond line"} second line, no p"aXss"#;
         assert_eq!(redactor.text(log), r#"[redacted] [redacted] {"b":"[redacted]"} [redacted], no p"aXss"#);
     }

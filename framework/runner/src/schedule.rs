@@ -54,8 +54,16 @@ fn lack(capability: Capability, reason: Option<String>) -> Option<Lack> {
 }
 
 /// What the scenario needs and the driver's definition or the provider rules out. No cluster is needed to tell.
-pub fn lacks(scenario: &Scenario, definition: &DriverDefinition, provider: impl Fn(Capability) -> Option<String>) -> Vec<Lack> {
-    scenario.all_needs().into_iter().filter_map(|need| lack(need, definition.lacks(need).or_else(|| provider(need)))).collect()
+pub fn lacks(
+    scenario: &Scenario,
+    definition: &DriverDefinition,
+    provider: impl Fn(Capability) -> Option<String>,
+) -> Vec<Lack> {
+    scenario
+        .all_needs()
+        .into_iter()
+        .filter_map(|need| lack(need, definition.lacks(need).or_else(|| provider(need))))
+        .collect()
 }
 
 struct Run<'a> {
@@ -70,7 +78,8 @@ struct Run<'a> {
 /// Runs the jobs, and reports each result to `progress`. A job that an interruption keeps from starting has none.
 pub async fn run(jobs: Vec<Job>, settings: &Settings, progress: &(dyn Fn(Progress) + Sync)) -> Outcome {
     let workers = settings.jobs.min(settings.provider.max_labs()).min(jobs.len());
-    let run = Run { settings, queue: Mutex::new(jobs.into()), progress, outcome: Mutex::default(), broken: Mutex::default() };
+    let run =
+        Run { settings, queue: Mutex::new(jobs.into()), progress, outcome: Mutex::default(), broken: Mutex::default() };
     futures::future::join_all((0..workers).map(|_| run.work())).await;
     run.outcome.into_inner()
 }
@@ -84,10 +93,11 @@ impl Run<'_> {
             let (result, fresh) = self.attempt(&job, &mut rig).await.unwrap_or_else(|error| {
                 (self.result(&job, Judgement::without_history(Verdict::Inconclusive, format!("{error:#}"))), false)
             });
-            if let Some(rig) = rig.as_ref().filter(|_| matches!(result.judgement.verdict, Verdict::Failed | Verdict::Known | Verdict::Inconclusive)) {
-                if let Err(error) = save_logs(rig, &self.settings.report_folder.join(&job.name)).await {
-                    tracing::warn!("cannot save the logs: {error:#}");
-                }
+            if !matches!(result.judgement.verdict, Verdict::Passed | Verdict::Skipped)
+                && let Some(rig) = &rig
+                && let Err(error) = save_logs(rig, &self.settings.report_folder.join(&job.name)).await
+            {
+                tracing::warn!("cannot save the logs: {error:#}");
             }
             (self.progress)(Progress::Finished(result));
             self.retire(rig.take_if(|_| !fresh)).await;
@@ -108,25 +118,31 @@ impl Run<'_> {
 
     async fn boot<'r>(&self, job: &Job, slot: &'r mut Option<Rig>) -> Result<&'r Rig> {
         if slot.is_none() {
-            if let Some((_, reason)) = self.broken.lock().iter().find(|(subject, _)| Arc::ptr_eq(subject, &job.subject)) {
-                anyhow::bail!("{reason}");
+            if let Some((_, reason)) = self.broken.lock().iter().find(|(subject, _)| Arc::ptr_eq(subject, &job.subject))
+            {
+                anyhow::bail!("not run: {}", reason.lines().next().unwrap_or_default());
             }
             (self.progress)(Progress::Step(&job.name, "boot a cluster and install the driver"));
             let boot = async {
-                let rig = Rig::new(self.settings.provider.as_ref(), job.subject.clone(), self.settings.image.clone()).await?;
+                let rig =
+                    Rig::new(self.settings.provider.as_ref(), job.subject.clone(), self.settings.image.clone()).await?;
                 slot.insert(rig).boot().await
             };
             let booted = self.settings.interrupted.run_until_cancelled(boot).await;
             booted.unwrap_or_else(|| Err(anyhow::anyhow!("the run was interrupted"))).inspect_err(|error| {
                 self.broken.lock().push((job.subject.clone(), format!("{error:#}")));
-                self.outcome.lock().user_error = error.is::<UserError>().then(|| error.to_string());
+                if error.is::<UserError>() {
+                    self.outcome.lock().user_error = Some(format!("{error:#}"));
+                }
             })?;
         }
         let rig = slot.as_ref().expect("it was just filled");
         let (post, mut outcome) = (rig.first(), self.outcome.lock());
         outcome.notes.insert(post.topology.clone());
         outcome.tested.insert("kubernetes".into(), post.version.trim_start_matches('v').into());
-        outcome.tested.extend(post.plugins.first().map(|plugin| ("plugin".into(), format!("{} {}", plugin.name, plugin.version))));
+        outcome.tested.extend(
+            post.plugins.first().map(|plugin| ("plugin".into(), format!("{} {}", plugin.name, plugin.version))),
+        );
         Ok(rig)
     }
 
@@ -141,7 +157,8 @@ impl Run<'_> {
 
         let folder = self.settings.report_folder.join(&job.name);
         fs_err::create_dir_all(&folder)?;
-        let (started, recorder) = (Instant::now(), Arc::new(Recorder::create(&folder.join(HISTORY_FILE), rig.redactor.clone())?));
+        let (started, recorder) =
+            (Instant::now(), Arc::new(Recorder::create(&folder.join(HISTORY_FILE), rig.redactor.clone())?));
         let lacks = |need| lack(need, job.subject.definition.lacks(need).or_else(|| missing(need)));
         let on_step = |step: &str| (self.progress)(Progress::Step(&job.name, step));
         let scene = Scene::new(rig, &job.scenario, recorder.clone(), &lacks, &on_step);
@@ -165,7 +182,8 @@ impl Run<'_> {
 
 async fn save_logs(rig: &Rig, folder: &Path) -> Result<()> {
     fs_err::create_dir_all(folder.join("logs"))?;
-    let namespaces: BTreeSet<String> = rig.posts().flat_map(|post| post.lines.current()).map(|line| line.pod.namespace).collect();
+    let namespaces: BTreeSet<String> =
+        rig.posts().flat_map(|post| post.lines.current()).map(|line| line.pod.namespace).collect();
     for (name, text) in rig.lab.logs(&Vec::from_iter(namespaces)).await {
         let name = &name[..name.floor_char_boundary(250)];
         fs_err::write(folder.join("logs").join(name), rig.redactor.bytes(&text))?;

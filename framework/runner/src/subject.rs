@@ -22,21 +22,35 @@ impl Subject {
     pub(crate) fn manifests_for(&self, backend: Option<BackendAddress>) -> Result<Manifests> {
         let Some(backend) = backend else { return Ok(self.manifests.clone()) };
         let text = serde_json::to_string(&self.manifests.objects)?;
-        let objects = serde_json::from_str(&text.replace(&format!("${{{BACKEND_VARIABLE}}}"), &backend.from_nodes.to_string()))?;
+        let objects =
+            serde_json::from_str(&text.replace(&format!("${{{BACKEND_VARIABLE}}}"), &backend.from_nodes.to_string()))?;
         Ok(Manifests { objects, namespace: self.manifests.namespace.clone() })
     }
 
     /// Runs one of the definition's commands, and returns its output.
-    pub(crate) async fn run(&self, command: &HostCommand, backend: Option<BackendAddress>, kubeconfig: &std::path::Path) -> Result<String> {
+    pub(crate) async fn run(
+        &self,
+        command: &HostCommand,
+        backend: Option<BackendAddress>,
+        kubeconfig: &std::path::Path,
+    ) -> Result<String> {
         let name = &command.argv[0];
         let mut process = Command::new(if name == "volquake" { "/proc/self/exe" } else { name });
         process.args(&command.argv[1..]).current_dir(&command.folder).env("KUBECONFIG", kubeconfig);
         process.envs(self.backend.iter().flat_map(|backend| backend.env.clone()));
         process.envs(backend.map(|backend| (BACKEND_VARIABLE, backend.from_host.to_string())));
-        let output = tokio::time::timeout(COMMAND_LIMIT, process.stdin(Stdio::null()).kill_on_drop(true).output()).await;
+        let output =
+            tokio::time::timeout(COMMAND_LIMIT, process.stdin(Stdio::null()).kill_on_drop(true).output()).await;
         // Its arguments may hold a secret, so an error names only the program.
-        let output = output.with_context(|| format!("{name} ran for {COMMAND_LIMIT:?}"))?.with_context(|| format!("cannot run {name}"))?;
-        ensure!(output.status.success(), "{name} ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
+        let output = output
+            .with_context(|| format!("{name} ran for {COMMAND_LIMIT:?}"))?
+            .with_context(|| format!("cannot run {name}"))?;
+        ensure!(
+            output.status.success(),
+            "{name} ended with {}: {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 }

@@ -45,12 +45,20 @@ impl Workloads {
     /// Takes charge of each pod that the history shows on a node.
     pub(crate) fn start(recorder: Arc<Recorder>, slowness: u32, tasks: &Tasks) -> Arc<Self> {
         let (last_record, used_slots, errands, agents) = Default::default();
-        let workloads = Arc::new(Workloads { recorder, pace: PACE * slowness, last_record, used_slots, errands, agents });
+        let workloads =
+            Arc::new(Workloads { recorder, pace: PACE * slowness, last_record, used_slots, errands, agents });
         let (all, pod_tasks) = (workloads.clone(), tasks.clone());
         tasks.spawn(async move {
             let mut driven = HashSet::new();
             loop {
-                let next = |facts: &Facts| facts.pods.values().map(Timeline::latest).find(|pod| pod.node.is_some() && !driven.contains(&pod.uid)).cloned();
+                let next = |facts: &Facts| {
+                    facts
+                        .pods
+                        .values()
+                        .map(Timeline::latest)
+                        .find(|pod| pod.node.is_some() && !driven.contains(&pod.uid))
+                        .cloned()
+                };
                 all.recorder.until(|facts| next(facts).is_some()).await;
                 if let Some(pod) = all.recorder.read(next) {
                     driven.insert(pod.uid.clone());
@@ -76,7 +84,8 @@ impl Workloads {
     pub(crate) async fn ask<T: serde::de::DeserializeOwned>(&self, pod: &str, op: Op) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         self.errands.lock().get(pod).map(|errands| errands.send((op, reply)));
-        let answer: Result<T, String> = serde_json::from_value(answer.await.ok().with_context(|| format!("pod {pod} is not running"))?)?;
+        let answer: Result<T, String> =
+            serde_json::from_value(answer.await.ok().with_context(|| format!("pod {pod} is not running"))?)?;
         answer.map_err(|error| anyhow!("in pod {pod}: {error}"))
     }
 
@@ -103,7 +112,13 @@ impl Workloads {
     async fn session(&self, pod: &Pod, node: &str, agent: &Agent, mut wire: Wire) -> Result<()> {
         let (_, (session, own_slot)) = self.recorder.record_with(|facts| {
             let id = facts.sessions.len();
-            let session = Session { id, pod: pod.uid.clone(), name: pod.name.clone(), node: node.to_owned(), volume: pod.volume.clone() };
+            let session = Session {
+                id,
+                pod: pod.uid.clone(),
+                name: pod.name.clone(),
+                node: node.to_owned(),
+                volume: pod.volume.clone(),
+            };
             (Event::Session(session), (id, facts.sessions_on(&pod.volume).count() as u32 % OWN_SLOTS))
         });
         if pod.name.starts_with(VERIFIER) {
@@ -155,7 +170,9 @@ impl Workloads {
     }
 
     async fn check_filesystem(&self, session: usize, pod: &Pod, node: &str, agent: &Agent) {
-        let target = |facts: &Facts| Some(facts.current_mounts().find(|(on, mount)| *on == node && mount.is_target_of(&pod.uid))?.1.path.clone());
+        let target = |facts: &Facts| {
+            Some(facts.current_mounts().find(|(on, mount)| *on == node && mount.is_target_of(&pod.uid))?.1.path.clone())
+        };
         let Some(path) = self.recorder.read(target) else { return };
         let errors = match agent.ask(Request::CheckFilesystem(path.into())).await {
             Ok(FsCheck::Clean) => None,

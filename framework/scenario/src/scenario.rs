@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, path::Path};
 use serde::{Deserialize, Serialize};
 use volquake_history::Hazard;
 
-use crate::{Capability, Result, Step, validate, yaml::{Document, Source}};
+use crate::{
+    Capability, Result, Step, validate,
+    yaml::{Document, Source},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -42,7 +45,8 @@ impl Scenario {
         let mut scenario: Scenario = document.parse()?;
         if scenario.name.is_empty() {
             let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-            let words: Vec<&str> = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+            let words: Vec<&str> =
+                stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
             scenario.name = words.join("-");
         }
         for tag in &mut scenario.tags {
@@ -70,8 +74,10 @@ impl Scenario {
     /// Every step, those inside `if-capable` included.
     pub fn all_steps(&self) -> Vec<&Step> {
         fn flatten(steps: &[Step]) -> Vec<&Step> {
-            let expand = |step| if let &Step::IfCapable { ref steps, .. } = step { flatten(steps) } else { vec![step] };
-            steps.iter().flat_map(expand).collect()
+            steps
+                .iter()
+                .flat_map(|step| if let Step::IfCapable { steps, .. } = step { flatten(steps) } else { vec![step] })
+                .collect()
         }
         flatten(&self.steps)
     }

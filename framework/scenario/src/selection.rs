@@ -82,28 +82,36 @@ impl Suite {
         let mut all = Vec::new();
         for document in source.documents()? {
             if depth > MAX_SUITE_DEPTH || *opened > MAX_SUITES {
-                let message = format!("suites include each other in a circle, or more than {MAX_SUITE_DEPTH} deep or {MAX_SUITES} in all");
+                let message = format!(
+                    "suites include each other in a circle, or more than {MAX_SUITE_DEPTH} deep or {MAX_SUITES} in all"
+                );
                 return Err(document.error(&["suites".into()], message));
             }
             let suite: Suite = document.parse()?;
-            let at = |key: &str, index, error: &dyn std::fmt::Display| document.error(&[key.into(), Part::Index(index)], error);
+            let at = |key: &str, index, error: &dyn std::fmt::Display| {
+                document.error(&[key.into(), Part::Index(index)], error)
+            };
             let mut scenarios = Vec::new();
             for (index, name) in suite.suites.iter().enumerate() {
                 let included = find("suite", &SUITES, name, base).map_err(|error| at("suites", index, &error))?;
                 scenarios.extend(Suite::expand_within(&included, depth + 1, opened)?);
             }
             for (index, name) in suite.scenarios.iter().enumerate() {
-                let listed = find("scenario", &SCENARIOS, name, base).map_err(|error| at("scenarios", index, &error))?;
+                let listed =
+                    find("scenario", &SCENARIOS, name, base).map_err(|error| at("scenarios", index, &error))?;
                 scenarios.extend(Scenario::parse_all(&listed)?);
             }
             for (index, tag) in suite.tags.iter().enumerate() {
-                let tagged: Vec<_> = Scenario::built_in()?.into_iter().filter(|scenario| scenario.has_tag(tag)).collect();
+                let tagged: Vec<_> =
+                    Scenario::built_in()?.into_iter().filter(|scenario| scenario.has_tag(tag)).collect();
                 if tagged.is_empty() {
                     return Err(at("tags", index, &format!("no built-in scenario has the tag `{tag}`")));
                 }
                 scenarios.extend(tagged);
             }
-            all.extend(scenarios.into_iter().filter(|scenario| !suite.skip_tags.iter().any(|tag| scenario.has_tag(tag))));
+            all.extend(
+                scenarios.into_iter().filter(|scenario| !suite.skip_tags.iter().any(|tag| scenario.has_tag(tag))),
+            );
         }
         match all.is_empty() {
             true => Err(InputError(format!("{}: the suite selects no scenario", source.name))),
@@ -121,7 +129,12 @@ fn distinct(scenarios: Vec<Scenario>) -> Result<Vec<Scenario>> {
         match kept.get(place) {
             None => kept.push(scenario),
             Some(first) if *first == scenario => {}
-            Some(_) => return Err(InputError(format!("two different scenarios are named `{}`; give one a `name`", scenario.name))),
+            Some(_) => {
+                return Err(InputError(format!(
+                    "two different scenarios are named `{}`; give one a `name`",
+                    scenario.name
+                )));
+            }
         }
     }
     Ok(kept)
@@ -155,7 +168,9 @@ impl Selection {
         scenarios.retain(|scenario| self.focus.as_ref().is_none_or(|focus| matches(focus, scenario)));
         scenarios.retain(|scenario| !self.skip.as_ref().is_some_and(|skip| matches(skip, scenario)));
         if scenarios.is_empty() {
-            return Err(InputError("--focus and --skip leave no scenario; `volquake list` shows the names and tags".into()));
+            return Err(InputError(
+                "--focus and --skip leave no scenario; `volquake list` shows the names and tags".into(),
+            ));
         }
         distinct(scenarios)
     }

@@ -33,7 +33,10 @@ pub enum Step {
     DeletePv(String),
     Export(String),
     Import(Import),
-    Snapshot { name: String, volume: String },
+    Snapshot {
+        name: String,
+        volume: String,
+    },
     Expand(String),
     Verify(String),
 
@@ -56,8 +59,14 @@ pub enum Step {
     PowerOn(Role),
     Freeze(Role),
     Thaw(Role),
-    Cut { node: Role, from: Link },
-    Reconnect { node: Role, to: Link },
+    Cut {
+        node: Role,
+        from: Link,
+    },
+    Reconnect {
+        node: Role,
+        to: Link,
+    },
     TaintOutOfService(Role),
     Untaint(Role),
     DeleteNode(Role),
@@ -73,7 +82,10 @@ pub enum Step {
 
     Wait(Wait),
     /// Steps that are left out, and reported as such, unless the capabilities are there.
-    IfCapable { needs: Vec<Capability>, steps: Vec<Step> },
+    IfCapable {
+        needs: Vec<Capability>,
+        steps: Vec<Step>,
+    },
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -263,10 +275,23 @@ impl Step {
     pub fn node(&self) -> Option<Role> {
         use Step::*;
         match self {
-            StopKubelet(node) | KillKubelet(node) | StartKubelet(node) | RestartKubelet(node) | SyncDisk(node)
-            | PowerOff(node) | PowerOn(node) | Freeze(node) | Thaw(node) | Cut { node, .. } | Reconnect { node, .. }
-            | TaintOutOfService(node) | Untaint(node) | DeleteNode(node) | RestoreNode(node)
-            | StartPod(NewPod { node, .. }) | Wait(self::Wait::Ready(node) | self::Wait::NotReady(node)) => Some(*node),
+            StopKubelet(node)
+            | KillKubelet(node)
+            | StartKubelet(node)
+            | RestartKubelet(node)
+            | SyncDisk(node)
+            | PowerOff(node)
+            | PowerOn(node)
+            | Freeze(node)
+            | Thaw(node)
+            | Cut { node, .. }
+            | Reconnect { node, .. }
+            | TaintOutOfService(node)
+            | Untaint(node)
+            | DeleteNode(node)
+            | RestoreNode(node)
+            | StartPod(NewPod { node, .. })
+            | Wait(self::Wait::Ready(node) | self::Wait::NotReady(node)) => Some(*node),
             KillPlugin(plugin) | RollPlugin(plugin) => plugin.node(),
             _ => None,
         }
@@ -281,7 +306,9 @@ impl Step {
     pub fn needs(&self) -> Vec<Capability> {
         use Capability as C;
         let for_call = |method: &Method| match method {
-            Method::ControllerPublishVolume | Method::ControllerUnpublishVolume => vec![C::Proxy, C::ControllerFaults, C::Attach],
+            Method::ControllerPublishVolume | Method::ControllerUnpublishVolume => {
+                vec![C::Proxy, C::ControllerFaults, C::Attach]
+            }
             Method::NodeStageVolume | Method::NodeUnstageVolume => vec![C::Proxy, C::Stage],
             _ if method.is_node_call() => vec![C::Proxy],
             _ => vec![C::Proxy, C::ControllerFaults],
@@ -308,7 +335,9 @@ impl Step {
             Step::DeleteNode(_) => vec![C::DeleteNode],
             Step::KillProcess(_) => vec![C::ControlPlane],
             Step::Cut { .. } => vec![C::Firewall],
-            Step::KillPlugin(Plugin::Controller) | Step::RollPlugin(Plugin::Controller) => vec![C::Proxy, C::ControllerFaults],
+            Step::KillPlugin(Plugin::Controller) | Step::RollPlugin(Plugin::Controller) => {
+                vec![C::Proxy, C::ControllerFaults]
+            }
             Step::KillPlugin(_) | Step::RollPlugin(_) | Step::Wait(Wait::Reconciled(_)) => vec![C::Proxy],
             Step::BackendFault(hook) => vec![hook.capability(), C::ControllerFaults],
             Step::Trap(Trap { call, .. }) | Step::Wait(Wait::Answered(call)) => for_call(call),

@@ -24,7 +24,9 @@ fn check_name(name: &str) -> Result<(), String> {
     let allowed = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
     match allowed && (1..=MAX_NAME).contains(&name.len()) && !name.starts_with('-') && !name.ends_with('-') {
         true => Ok(()),
-        false => Err(format!("`{name}` is not a name: use up to {MAX_NAME} lowercase letters, digits and inner hyphens")),
+        false => {
+            Err(format!("`{name}` is not a name: use up to {MAX_NAME} lowercase letters, digits and inner hyphens"))
+        }
     }
 }
 
@@ -64,7 +66,9 @@ impl<'a> State<'a> {
             let path = [path.as_slice(), &[Part::Index(index)]].concat();
             match step {
                 // Later steps must make sense whether these ran or not.
-                Step::IfCapable { steps, .. } => self.clone().run(steps, [path, vec!["if-capable".into(), "steps".into()]].concat())?,
+                Step::IfCapable { steps, .. } => {
+                    self.clone().run(steps, [path, vec!["if-capable".into(), "steps".into()]].concat())?
+                }
                 _ => self.step(step).map_err(|message| (path, message))?,
             }
         }
@@ -84,7 +88,8 @@ impl<'a> State<'a> {
     fn step(&mut self, step: &'a Step) -> Result<(), String> {
         use Step::*;
         if let Some(node) = step.node() {
-            let from_outside = matches!(step, TaintOutOfService(_) | Untaint(_) | DeleteNode(_) | StartPod(_) | Wait(_));
+            let from_outside =
+                matches!(step, TaintOutOfService(_) | Untaint(_) | DeleteNode(_) | StartPod(_) | Wait(_));
             for (state, allowed) in [("powered off", matches!(step, PowerOn(_))), ("frozen", matches!(step, Thaw(_)))] {
                 if self.faults.contains(&format!("node {node} is {state}")) && !allowed && !from_outside {
                     return Err(format!("node {node} is {state} at this step"));
@@ -104,34 +109,55 @@ impl<'a> State<'a> {
                 find("volume", &mut self.volumes, volume)?;
                 declare("snapshot", &mut self.snapshots, name, volume)
             }
-            DeleteClaim(volume) | DeletePv(volume) | Expand(volume) | Verify(volume) => find("volume", &mut self.volumes, volume).map(drop),
-            StopPod(pod) | DeletePod(pod) | ForceDeletePod(pod) | KillPod(pod) => find("pod", &mut self.pods, pod).map(drop),
+            DeleteClaim(volume) | DeletePv(volume) | Expand(volume) | Verify(volume) => {
+                find("volume", &mut self.volumes, volume).map(drop)
+            }
+            StopPod(pod) | DeletePod(pod) | ForceDeletePod(pod) | KillPod(pod) => {
+                find("pod", &mut self.pods, pod).map(drop)
+            }
             Fill(pod) | Free(pod) | HoldOpen(pod) | Close(pod) => {
                 if self.volumes[*find("pod", &mut self.pods, pod)?].block {
                     return Err(format!("this step needs a filesystem, and pod `{pod}` has a raw block volume"));
                 }
                 match step {
-                    HoldOpen(_) | Close(_) => self.set(format!("the volume of pod {pod} is held open"), matches!(step, HoldOpen(_))),
+                    HoldOpen(_) | Close(_) => {
+                        self.set(format!("the volume of pod {pod} is held open"), matches!(step, HoldOpen(_)))
+                    }
                     _ => Ok(()),
                 }
             }
             StopKubelet(node) | KillKubelet(node) | StartKubelet(node) => {
                 self.set(format!("the kubelet of node {node} is down"), !matches!(step, StartKubelet(_)))
             }
-            RestartKubelet(node) => [true, false].into_iter().try_for_each(|on| self.set(format!("the kubelet of node {node} is down"), on)),
+            RestartKubelet(node) => {
+                [true, false].into_iter().try_for_each(|on| self.set(format!("the kubelet of node {node} is down"), on))
+            }
             PowerOff(node) => {
                 // A reboot starts the kubelet and clears the firewall.
-                self.faults.retain(|fault| !fault.starts_with(&format!("node {node} is cut")) && !fault.contains(&format!("kubelet of node {node}")));
+                self.faults.retain(|fault| {
+                    !fault.starts_with(&format!("node {node} is cut"))
+                        && !fault.contains(&format!("kubelet of node {node}"))
+                });
                 self.set(format!("node {node} is powered off"), true)
             }
             PowerOn(node) => self.set(format!("node {node} is powered off"), false),
             Freeze(node) | Thaw(node) => self.set(format!("node {node} is frozen"), matches!(step, Freeze(_))),
-            Cut { node, from: link } | Reconnect { node, to: link } => self.set(format!("node {node} is cut from {link}"), matches!(step, Cut { .. })),
-            TaintOutOfService(node) | Untaint(node) => self.set(format!("node {node} is tainted"), matches!(step, TaintOutOfService(_))),
-            DeleteNode(node) | RestoreNode(node) => self.set(format!("node {node} is deleted"), matches!(step, DeleteNode(_))),
-            BackendFault(hook) | HealBackend(hook) => self.set(format!("backend fault {hook} is on"), matches!(step, BackendFault(_))),
+            Cut { node, from: link } | Reconnect { node, to: link } => {
+                self.set(format!("node {node} is cut from {link}"), matches!(step, Cut { .. }))
+            }
+            TaintOutOfService(node) | Untaint(node) => {
+                self.set(format!("node {node} is tainted"), matches!(step, TaintOutOfService(_)))
+            }
+            DeleteNode(node) | RestoreNode(node) => {
+                self.set(format!("node {node} is deleted"), matches!(step, DeleteNode(_)))
+            }
+            BackendFault(hook) | HealBackend(hook) => {
+                self.set(format!("backend fault {hook} is on"), matches!(step, BackendFault(_)))
+            }
             Trap(self::Trap { times: Some(0), .. }) => Err("a trap must catch at least one call".into()),
-            Trap(self::Trap { call, .. }) | Release(call) => self.set(format!("a trap is set on {call}"), matches!(step, Trap(_))),
+            Trap(self::Trap { call, .. }) | Release(call) => {
+                self.set(format!("a trap is set on {call}"), matches!(step, Trap(_)))
+            }
             Wait(wait) => self.wait(wait),
             SyncDisk(_) | KillProcess(_) | KillPlugin(_) | RollPlugin(_) | IfCapable { .. } => Ok(()),
         }
@@ -151,7 +177,8 @@ impl<'a> State<'a> {
         if source.as_ref().is_some_and(|source| source.block != claim.block) {
             return Err("a copy is a raw block volume exactly if its source is".into());
         }
-        let volume = Volume { block: claim.block, sub_path: source.and_then(|source| source.sub_path), ..Volume::default() };
+        let volume =
+            Volume { block: claim.block, sub_path: source.and_then(|source| source.sub_path), ..Volume::default() };
         declare("volume", &mut self.volumes, &claim.name, volume)
     }
 
@@ -161,7 +188,10 @@ impl<'a> State<'a> {
             return Err("`sub-path` and `read-only` need a filesystem".into());
         }
         if *volume.sub_path.get_or_insert(pod.sub_path) != pod.sub_path {
-            return Err(format!("the pods of volume `{}` must agree on `sub-path`, or they would not see the same records", pod.volume));
+            return Err(format!(
+                "the pods of volume `{}` must agree on `sub-path`, or they would not see the same records",
+                pod.volume
+            ));
         }
         if pod.node == Role::Second && (!volume.in_second || pod.stateful_set) {
             return Err("the second cluster runs only plain pods, on volumes that were imported there".into());
@@ -180,7 +210,9 @@ impl<'a> State<'a> {
                 find("volume", &mut self.volumes, volume).map(drop)
             }
             SnapshotReady(snapshot) => find("snapshot", &mut self.snapshots, snapshot).map(drop),
-            Trapped(call) => [false, true].into_iter().try_for_each(|on| self.set(format!("a trap is set on {call}"), on)),
+            Trapped(call) => {
+                [false, true].into_iter().try_for_each(|on| self.set(format!("a trap is set on {call}"), on))
+            }
             Ready(_) | NotReady(_) | Answered(_) => Ok(()),
         }
     }

@@ -12,7 +12,13 @@ fn parse(rest: &str) -> Result<DriverDefinition> {
 
 #[test]
 fn a_set_can_be_spelt_in_many_ways() {
-    for set in ["{ext4: {}, xfs: {}}", "{\"ext4\", \"xfs\",}", "[xfs, EXT4]", "\n    ext4:\n    xfs:", "{ext4: true, xfs: yes, ntfs: false}"] {
+    for set in [
+        "{ext4: {}, xfs: {}}",
+        "{\"ext4\", \"xfs\",}",
+        "[xfs, EXT4]",
+        "\n    ext4:\n    xfs:",
+        "{ext4: true, xfs: yes, ntfs: false}",
+    ] {
         let definition = parse(&format!("  SupportedFsType: {set}")).unwrap();
         assert_eq!(Vec::from_iter(definition.filesystems), ["ext4", "xfs"], "{set}");
     }
@@ -20,7 +26,8 @@ fn a_set_can_be_spelt_in_many_ways() {
 
 #[test]
 fn unknown_keys_warn_and_suggest() {
-    let definition = parse("  Capabilities:\n    multiPods: true\n    persistance: true\nVolumeAttributeClass: {}\n").unwrap();
+    let definition =
+        parse("  Capabilities:\n    multiPods: true\n    persistance: true\nVolumeAttributeClass: {}\n").unwrap();
     assert_eq!((definition.lacks(Capability::Multipods), definition.declares("persistence")), (None, false));
     let expected = [
         "d.yaml:7: VolumeAttributeClass is unknown, and is ignored; did you mean `VolumeAttributesClass`?",
@@ -33,9 +40,17 @@ fn unknown_keys_warn_and_suggest() {
 fn sizes_time_outs_and_defaults_follow_upstream() {
     let definition = parse("  SupportedSizeRange: {Min: 1.5Gi, Max: 2G}\n  Capabilities: {controllerExpansion: true}\nTimeouts: {PodStart: 1m30s}").unwrap();
     assert_eq!((definition.min_bytes, definition.max_bytes), (3 << 29, Some(2_000_000_000)));
-    assert_eq!((definition.timeouts.pod_start, definition.timeouts.pv_delete), (Duration::from_secs(90), Duration::from_mins(5)));
+    assert_eq!(
+        (definition.timeouts.pod_start, definition.timeouts.pv_delete),
+        (Duration::from_secs(90), Duration::from_mins(5))
+    );
     assert_eq!(definition.lacks(Capability::Expansion), None);
-    assert!(parse("  Capabilities: {controllerExpansion: true, onlineExpansion: false}").unwrap().lacks(Capability::Expansion).is_some());
+    assert!(
+        parse("  Capabilities: {controllerExpansion: true, onlineExpansion: false}")
+            .unwrap()
+            .lacks(Capability::Expansion)
+            .is_some()
+    );
 }
 
 #[test]
@@ -57,9 +72,15 @@ fn a_bad_value_is_named_with_its_line() {
 #[test]
 fn a_class_file_is_found_beside_the_definition_and_a_command_may_have_braces() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("sc.yaml"), "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: s}\nprovisioner: real.example").unwrap();
-    let text = HEAD.replace("FromName: true", "FromFile: sc.yaml") + "Volquake:\n  ListVolumes: tool ls --format '{{.ID}}'";
-    let definition = DriverDefinition::parse(&Source::new(&folder.path().join("d.yaml").to_string_lossy(), &text)).unwrap();
+    std::fs::write(
+        folder.path().join("sc.yaml"),
+        "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: s}\nprovisioner: real.example",
+    )
+    .unwrap();
+    let text =
+        HEAD.replace("FromName: true", "FromFile: sc.yaml") + "Volquake:\n  ListVolumes: tool ls --format '{{.ID}}'";
+    let definition =
+        DriverDefinition::parse(&Source::new(&folder.path().join("d.yaml").to_string_lossy(), &text)).unwrap();
     assert!(matches!(definition.storage_class, ClassSource::FromFile(class) if class["provisioner"] == "real.example"));
     assert_eq!(definition.list_volumes.unwrap().argv, ["sh", "-c", "tool ls --format '{{.ID}}'"]);
 }

@@ -45,9 +45,17 @@ fn a_mistake_is_named_with_its_line() {
         ("sub-path", "sub-pth", "my.yaml:8: unknown key `sub-pth`; did you mean `sub-path`?"),
         ("stop-kubelet", "stop-kublet", "my.yaml:9: unknown name `stop-kublet`; did you mean `stop-kubelet`?"),
         ("tags", "tgas", "my.yaml:2: unknown key `tgas`; did you mean `tags`?"),
-        ("volume: data", "volume: date", "my.yaml:5: no earlier step makes a volume named `date`; did you mean `data`?"),
+        (
+            "volume: data",
+            "volume: date",
+            "my.yaml:5: no earlier step makes a volume named `date`; did you mean `data`?",
+        ),
         ("stop-kubelet", "start-kubelet", "my.yaml:9: this step applies only while the kubelet of node a is down"),
-        ("sub-path: true", "sub-path: true\n      subPath: false", "my.yaml:5: one key appears twice here, in two spellings"),
+        (
+            "sub-path: true",
+            "sub-path: true\n      subPath: false",
+            "my.yaml:5: one key appears twice here, in two spellings",
+        ),
         ("{name: data}", "{name: data, block: true}", "my.yaml:5: `sub-path` and `read-only` need a filesystem"),
         ("- stop-kubelet: a", "- power-off: a\n  - stop-kubelet: a", "my.yaml:10: node a is powered off at this step"),
     ];
@@ -71,7 +79,10 @@ fn files_past_a_limit_are_refused() {
 #[test]
 fn steps_imply_what_they_need_unless_they_are_optional() {
     let text = format!("{CLEAN}  - power-off: b\n  - if-capable: {{needs: [fencing], steps: [{{freeze: a}}]}}\n");
-    assert_eq!(Vec::from_iter(parse(&text).unwrap()[0].all_needs()), [Capability::Persistence, Capability::TwoNodes, Capability::Disrupt, Capability::Power]);
+    assert_eq!(
+        Vec::from_iter(parse(&text).unwrap()[0].all_needs()),
+        [Capability::Persistence, Capability::TwoNodes, Capability::Disrupt, Capability::Power]
+    );
 }
 
 #[test]
@@ -81,11 +92,24 @@ fn a_suite_finds_files_beside_it_and_refuses_a_circle() {
         std::fs::write(folder.path().join(name), text).unwrap();
         folder.path().join(name).display().to_string()
     };
-    let names = |suite: String| Selection { suites: vec![suite], ..Selection::default() }.resolve(None).map(|all| Vec::from_iter(all.into_iter().map(|s| s.name)));
+    let names = |suite: String| {
+        Selection { suites: vec![suite], ..Selection::default() }
+            .resolve(None)
+            .map(|all| Vec::from_iter(all.into_iter().map(|s| s.name)))
+    };
     write("mine.yaml", &CLEAN.replace("Disruptive", "Mine"));
-    assert_eq!(names(write("s.yaml", "suites: [smoke]\nscenarios: [mine.yaml, remount, Remount]\nskip-tags: [disruptive]")).unwrap(), ["mine", "remount"]);
+    assert_eq!(
+        names(write("s.yaml", "suites: [smoke]\nscenarios: [mine.yaml, remount, Remount]\nskip-tags: [disruptive]"))
+            .unwrap(),
+        ["mine", "remount"]
+    );
     assert!(names(write("loop.yaml", "suites: [loop.yaml]")).unwrap_err().to_string().contains("in a circle"));
-    assert!(names(write("bad.yaml", "scenarios:\n- remount\n- remont")).unwrap_err().to_string().ends_with(":3: there is no scenario named `remont`; did you mean `remount`?"));
+    assert!(
+        names(write("bad.yaml", "scenarios:\n- remount\n- remont"))
+            .unwrap_err()
+            .to_string()
+            .ends_with(":3: there is no scenario named `remont`; did you mean `remount`?")
+    );
 }
 
 proptest! {

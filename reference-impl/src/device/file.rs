@@ -27,16 +27,35 @@ pub(super) struct VolumeFile {
 
 impl VolumeFile {
     fn attributes(&self, ino: INodeNo) -> Result<FileAttr, store::Error> {
-        let (kind, size) = if ino == FILE { (FileType::RegularFile, self.disk.lock().size()?) } else { (FileType::Directory, 0) };
+        let (kind, size) =
+            if ino == FILE { (FileType::RegularFile, self.disk.lock().size()?) } else { (FileType::Directory, 0) };
         let [atime, mtime, ctime, crtime] = [SystemTime::UNIX_EPOCH; 4];
         let [uid, gid, rdev, flags] = [0; 4];
-        Ok(FileAttr { ino, size, blocks: size / 512, atime, mtime, ctime, crtime, kind, perm: 0o700, nlink: 1, uid, gid, rdev, blksize: 4096, flags })
+        Ok(FileAttr {
+            ino,
+            size,
+            blocks: size / 512,
+            atime,
+            mtime,
+            ctime,
+            crtime,
+            kind,
+            perm: 0o700,
+            nlink: 1,
+            uid,
+            gid,
+            rdev,
+            blksize: 4096,
+            flags,
+        })
     }
 
     fn send_writes(&self, keep: usize) -> Result<(), store::Error> {
         let mut buffer = self.buffer.lock();
         let excess = buffer.len().saturating_sub(keep);
-        buffer.drain(..excess).try_for_each(|(offset, data)| self.disk.lock().request(Io { op: Op::Write, offset, length: data.len() as u32 }, &data, &mut []))
+        buffer.drain(..excess).try_for_each(|(offset, data)| {
+            self.disk.lock().request(Io { op: Op::Write, offset, length: data.len() as u32 }, &data, &mut [])
+        })
     }
 
     fn simple(&self, op: Op, offset: u64, length: u32, reply: ReplyEmpty) {
@@ -66,15 +85,39 @@ impl Filesystem for VolumeFile {
         reply.opened(FileHandle(0), FopenFlags::FOPEN_DIRECT_IO);
     }
 
-    fn read(&self, _: &Request, _: INodeNo, _: FileHandle, offset: u64, length: u32, _: OpenFlags, _: Option<LockOwner>, reply: ReplyData) {
+    fn read(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        length: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
         let mut data = vec![0; length as usize];
-        match self.send_writes(0).and_then(|()| self.disk.lock().request(Io { op: Op::Read, offset, length }, &[], &mut data)) {
+        match self
+            .send_writes(0)
+            .and_then(|()| self.disk.lock().request(Io { op: Op::Read, offset, length }, &[], &mut data))
+        {
             Ok(()) => reply.data(&data),
             Err(_) => reply.error(Errno::EIO),
         }
     }
 
-    fn write(&self, _: &Request, _: INodeNo, _: FileHandle, offset: u64, data: &[u8], _: WriteFlags, _: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite) {
+    fn write(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        data: &[u8],
+        _: WriteFlags,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyWrite,
+    ) {
         self.buffer.lock().push_back((offset, data.to_vec()));
         match self.send_writes(if Defect::AckBeforeFlush.is_on() { BUFFERED } else { 0 }) {
             Ok(()) => reply.written(data.len() as u32),
@@ -90,7 +133,16 @@ impl Filesystem for VolumeFile {
     }
 
     /// The loop driver asks only to punch a hole or to zero a range, which are the same here.
-    fn fallocate(&self, _: &Request, _: INodeNo, _: FileHandle, offset: u64, length: u64, _: FallocateFlags, reply: ReplyEmpty) {
+    fn fallocate(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        length: u64,
+        _: FallocateFlags,
+        reply: ReplyEmpty,
+    ) {
         match u32::try_from(length) {
             Ok(length) => self.simple(Op::Zero, offset, length, reply),
             Err(_) => reply.error(Errno::EINVAL),

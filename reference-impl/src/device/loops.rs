@@ -21,7 +21,8 @@ fn ioctl(file: &File, request: u32, argument: i32) -> io::Result<i32> {
 }
 
 fn sysfs(device: &Path, file: &str) -> io::Result<String> {
-    let text = std::fs::read_to_string(Path::new("/sys/block").join(device.file_name().unwrap_or_default()).join(file))?;
+    let text =
+        std::fs::read_to_string(Path::new("/sys/block").join(device.file_name().unwrap_or_default()).join(file))?;
     Ok(text.trim_end().to_owned())
 }
 

@@ -48,7 +48,9 @@ pub(crate) fn list(node: &str) -> Result<Vec<Device>> {
 pub(crate) fn connect(store: &Client, attachment: &Attachment, name: &str) -> Result<Device> {
     let channel = fs::OpenOptions::new().read(true).write(true).open("/dev/fuse")?.into_file();
     let context = fsopen("fuse", FsOpenFlags::FSOPEN_CLOEXEC)?;
-    for (key, value) in [("fd", channel.as_raw_fd().to_string().as_str()), ("rootmode", "40000"), ("user_id", "0"), ("group_id", "0")] {
+    for (key, value) in
+        [("fd", channel.as_raw_fd().to_string().as_str()), ("rootmode", "40000"), ("user_id", "0"), ("group_id", "0")]
+    {
         fsconfig_set_string(&context, key, value)?;
     }
     fsconfig_create(&context)?;
@@ -62,7 +64,8 @@ pub(crate) fn connect(store: &Client, attachment: &Attachment, name: &str) -> Re
     std::thread::spawn(move || server.wait());
 
     let file_name = format!("{}{} {name}", prefix(&attachment.node), attachment.volume);
-    let file = openat(&root, file_name, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()).context("the device's server did not start")?;
+    let file = openat(&root, file_name, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())
+        .context("the device's server did not start")?;
     Ok(Device { path: loops::bind(&File::from(file))?, volume: attachment.volume.clone(), name: name.to_owned() })
 }
 

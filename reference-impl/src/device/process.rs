@@ -23,7 +23,9 @@ const HEARTBEAT: Duration = Duration::from_secs(2);
 pub(crate) fn serve(attachment: Attachment, mut store: Client) -> Result<()> {
     rustix::process::setsid()?;
     // No resolver can be loaded once the mounts are gone.
-    store.address = std::net::ToSocketAddrs::to_socket_addrs(&store.address)?.next().map_or(store.address.clone(), |address| address.to_string());
+    store.address = std::net::ToSocketAddrs::to_socket_addrs(&store.address)?
+        .next()
+        .map_or(store.address.clone(), |address| address.to_string());
     if !Defect::MountDiesWithPlugin.is_on() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
         leave_container()?;
     }

@@ -12,8 +12,14 @@ use crate::Defect;
 const PROBED: usize = 1 << 20;
 
 fn run(program: &str, options: &[&str], path: &Path) -> Result<()> {
-    let output = Command::new(program).args(options).arg(path).output().with_context(|| format!("cannot run {program}"))?;
-    ensure!(output.status.success(), "{program} ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
+    let output =
+        Command::new(program).args(options).arg(path).output().with_context(|| format!("cannot run {program}"))?;
+    ensure!(
+        output.status.success(),
+        "{program} ended with {}: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(())
 }
 
@@ -24,7 +30,12 @@ fn read_head(device: &Path) -> Result<Vec<u8>> {
 }
 
 /// Returns the device's filesystem. It is formatted only if it was read and found blank, or its format was cut short.
-pub(super) fn prepare(device: &Path, wanted: &str, cut_short: bool, set_formatting: impl Fn(bool) -> Result<()>) -> Result<&'static str> {
+pub(super) fn prepare(
+    device: &Path,
+    wanted: &str,
+    cut_short: bool,
+    set_formatting: impl Fn(bool) -> Result<()>,
+) -> Result<&'static str> {
     let head = match read_head(device) {
         Err(_) if Defect::FormatOnProbeError.is_on() => vec![0; PROBED],
         head => head?,
@@ -68,7 +79,8 @@ pub(super) fn mount(device: &Path, staging: &Path, kind: &str, options: &[String
         }
     }
     fs::create_dir_all(staging)?;
-    rustix::mount::mount(device, staging, kind, flags, CString::new(data.join(","))?.as_c_str()).context("cannot mount the device")?;
+    rustix::mount::mount(device, staging, kind, flags, CString::new(data.join(","))?.as_c_str())
+        .context("cannot mount the device")?;
     if Defect::RefuseFullVolume.is_on() {
         // A write test needs room.
         let probe = staging.join(".probe");

@@ -15,7 +15,8 @@ impl Locks {
     /// A second caller is told to come back, so calls never pile up behind a slow one.
     pub(super) fn take(&self, volume: &str) -> Result<Guard<'_>, Status> {
         let free = self.0.lock().insert(volume.to_owned());
-        free.then(|| Guard(self, volume.to_owned())).ok_or_else(|| Status::aborted(format!("an operation on {volume} is in progress")))
+        free.then(|| Guard(self, volume.to_owned()))
+            .ok_or_else(|| Status::aborted(format!("an operation on {volume} is in progress")))
     }
 }
 

@@ -59,11 +59,15 @@ impl Plugin {
 pub(crate) async fn serve(options: Options, store: store::Client) -> Result<()> {
     let plugin = Arc::new(Plugin { options, store, locks: Default::default(), memory: Default::default() });
     let mut router = Router::new(plugin.clone())
-        .route(|_, _: GetPluginInfo| Ok(PluginInfo { name: DRIVER_NAME.into(), vendor_version: env!("CARGO_PKG_VERSION").into() }))
+        .route(|_, _: GetPluginInfo| {
+            Ok(PluginInfo { name: DRIVER_NAME.into(), vendor_version: env!("CARGO_PKG_VERSION").into() })
+        })
         .route(|_, _: Probe| Ok(Empty {}))
         .route(|_, _: GetPluginCapabilities| {
-            let service = PluginCapability { service: Some(Kind { value: CONTROLLER_SERVICE }), volume_expansion: None };
-            let expansion = PluginCapability { service: None, volume_expansion: Some(Kind { value: ONLINE_EXPANSION }) };
+            let service =
+                PluginCapability { service: Some(Kind { value: CONTROLLER_SERVICE }), volume_expansion: None };
+            let expansion =
+                PluginCapability { service: None, volume_expansion: Some(Kind { value: ONLINE_EXPANSION }) };
             Ok(PluginCapabilities { capabilities: vec![service, expansion] })
         });
     if plugin.options.controller {
@@ -86,7 +90,12 @@ async fn register(plugin: Arc<Plugin>, kubelet_root: &Path) -> Result<()> {
     let router = Router::new(plugin)
         .route(|plugin, _: GetInfo| {
             let endpoint = plugin.socket().to_string_lossy().into_owned();
-            Ok(Info { kind: "CSIPlugin".into(), name: DRIVER_NAME.into(), endpoint, supported_versions: vec!["1.0.0".into()] })
+            Ok(Info {
+                kind: "CSIPlugin".into(),
+                name: DRIVER_NAME.into(),
+                endpoint,
+                supported_versions: vec!["1.0.0".into()],
+            })
         })
         .route(|_, status: NotifyRegistrationStatus| {
             if !status.plugin_registered {
@@ -119,7 +128,10 @@ fn internal(error: impl Into<anyhow::Error>) -> Status {
 
 /// Fails unless every named field has a value.
 fn require(fields: &[(&str, &str)]) -> Result<(), Status> {
-    fields.iter().find(|(_, value)| value.is_empty()).map_or(Ok(()), |(name, _)| Err(Status::invalid_argument(format!("{name} is missing"))))
+    fields
+        .iter()
+        .find(|(_, value)| value.is_empty())
+        .map_or(Ok(()), |(name, _)| Err(Status::invalid_argument(format!("{name} is missing"))))
 }
 
 /// A volume capability that the driver supports.
@@ -133,10 +145,15 @@ impl Use {
     fn of(capability: Option<&VolumeCapability>) -> Result<Use, Status> {
         let capability = capability.filter(|capability| capability.block.is_some() || capability.mount.is_some());
         let capability = capability.ok_or_else(|| Status::invalid_argument("volume_capability is missing"))?;
-        let usage = Use { mount: capability.mount.clone(), mode: capability.access_mode.as_ref().map_or(0, |mode| mode.value) };
+        let usage =
+            Use { mount: capability.mount.clone(), mode: capability.access_mode.as_ref().map_or(0, |mode| mode.value) };
         match &usage.mount {
-            Some(_) if usage.is_shared() => Err(Status::invalid_argument("only a raw block volume can be on several nodes")),
-            Some(mount) if !["", "ext4", "xfs"].contains(&mount.fs_type.as_str()) => Err(Status::invalid_argument("fs_type must be ext4 or xfs")),
+            Some(_) if usage.is_shared() => {
+                Err(Status::invalid_argument("only a raw block volume can be on several nodes"))
+            }
+            Some(mount) if !["", "ext4", "xfs"].contains(&mount.fs_type.as_str()) => {
+                Err(Status::invalid_argument("fs_type must be ext4 or xfs"))
+            }
             _ => Ok(usage),
         }
     }

@@ -28,16 +28,24 @@ pub(super) fn is_mounted(path: &Path) -> Result<bool> {
 /// Whether the staged folder, or the device node, at `source` is also mounted at another path.
 pub(super) fn is_bound_elsewhere(source: &Path) -> Result<bool> {
     let table = table()?;
-    let Some(home) = table.iter().filter(|mount| source.starts_with(&mount.mount_point)).max_by_key(|mount| mount.mount_point.as_os_str().len()) else {
+    let Some(home) = table
+        .iter()
+        .filter(|mount| source.starts_with(&mount.mount_point))
+        .max_by_key(|mount| mount.mount_point.as_os_str().len())
+    else {
         return Ok(false);
     };
     let inside = Path::new(&home.root).join(source.strip_prefix(&home.mount_point)?);
-    Ok(table.iter().any(|mount| mount.majmin == home.majmin && Path::new(&mount.root) == inside && mount.mount_point != source))
+    Ok(table
+        .iter()
+        .any(|mount| mount.majmin == home.majmin && Path::new(&mount.root) == inside && mount.mount_point != source))
 }
 
 /// The kind of filesystem on the device, and a path where it is mounted for writing.
 pub(super) fn of_device(device: &Path) -> Result<Option<(String, PathBuf)>> {
-    let writable = |mount: &MountInfo| mount.mount_source.as_deref().map(Path::new) == Some(device) && mount.mount_options.contains_key("rw");
+    let writable = |mount: &MountInfo| {
+        mount.mount_source.as_deref().map(Path::new) == Some(device) && mount.mount_options.contains_key("rw")
+    };
     Ok(table()?.into_iter().find(writable).map(|mount| (mount.fs_type, mount.mount_point)))
 }
 
@@ -53,18 +61,30 @@ pub(super) fn bind(source: &Path, target: &Path, read_only: bool) -> Result<()> 
         mount_remount(source, MountFlags::RDONLY, "")?;
     } else if read_only {
         // The flag is set before the mount is attached, since a later remount would not reach the kubelet's namespace.
-        let attributes = libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
+        let attributes =
+            libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
         // SAFETY: the path is a C string, and the structure has the size that is passed.
-        let result = unsafe { libc::syscall(libc::SYS_mount_setattr, mount.as_raw_fd(), c"".as_ptr(), libc::AT_EMPTY_PATH, &attributes, size_of_val(&attributes)) };
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_mount_setattr,
+                mount.as_raw_fd(),
+                c"".as_ptr(),
+                libc::AT_EMPTY_PATH,
+                &attributes,
+                size_of_val(&attributes),
+            )
+        };
         ensure!(result == 0, "cannot make the mount read-only: {}", std::io::Error::last_os_error());
     }
-    move_mount(&mount, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH).with_context(|| format!("cannot mount {}", target.display()))
+    move_mount(&mount, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
+        .with_context(|| format!("cannot mount {}", target.display()))
 }
 
 /// Unmounts everything that is stacked at the path.
 pub(super) fn unmount(path: &Path) -> Result<()> {
     while is_mounted(path)? {
-        rustix::mount::unmount(path, UnmountFlags::NOFOLLOW).with_context(|| format!("cannot unmount {}", path.display()))?;
+        rustix::mount::unmount(path, UnmountFlags::NOFOLLOW)
+            .with_context(|| format!("cannot unmount {}", path.display()))?;
     }
     Ok(())
 }

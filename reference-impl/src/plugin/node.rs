@@ -14,7 +14,9 @@ use crate::{
 
 pub(super) fn routes(router: Router<Plugin>) -> Router<Plugin> {
     router
-        .route(|_, _: NodeGetCapabilities| Ok(Capabilities::of(&[STAGE_UNSTAGE_VOLUME, EXPAND_VOLUME, SINGLE_NODE_MULTI_WRITER])))
+        .route(|_, _: NodeGetCapabilities| {
+            Ok(Capabilities::of(&[STAGE_UNSTAGE_VOLUME, EXPAND_VOLUME, SINGLE_NODE_MULTI_WRITER]))
+        })
         .route(info)
         .route(stage)
         .route(unstage)
@@ -36,12 +38,15 @@ impl Plugin {
     fn attachment(&self, request: &NodeStageVolume, shared: bool) -> Result<(Attachment, String), Status> {
         let (volume, node) = (request.volume_id.clone(), self.node());
         if !self.options.attach {
-            let generation: u64 = self.store.call(Request::Lease { volume: volume.clone(), node: node.clone(), shared })?;
+            let generation: u64 =
+                self.store.call(Request::Lease { volume: volume.clone(), node: node.clone(), shared })?;
             return Ok((Attachment { volume, node, generation }, generation.to_string()));
         }
-        let generation = request.publish_context.get(controller::GENERATION).and_then(|generation| generation.parse().ok());
+        let generation =
+            request.publish_context.get(controller::GENERATION).and_then(|generation| generation.parse().ok());
         let given = generation.zip(request.publish_context.get(controller::DEVICE));
-        let (generation, name) = given.ok_or_else(|| Status::invalid_argument("publish_context is not from ControllerPublishVolume"))?;
+        let (generation, name) =
+            given.ok_or_else(|| Status::invalid_argument("publish_context is not from ControllerPublishVolume"))?;
         Ok((Attachment { volume, node, generation }, name.clone()))
     }
 
@@ -75,7 +80,9 @@ fn stage(plugin: &Plugin, request: NodeStageVolume) -> Result<Empty, Status> {
         }
     })?;
     // A device from an earlier attachment is fenced for good, and one whose server has died is of no use.
-    if let Some(fenced) = plugin.device(|device| device.volume == *id && (device.name != name || !device.is_served()))? {
+    if let Some(fenced) =
+        plugin.device(|device| device.volume == *id && (device.name != name || !device.is_served()))?
+    {
         mounts::unmount(staging).and_then(|()| fenced.disconnect()).map_err(internal)?;
     }
     let device = match plugin.device(|device| device.name == name)? {
@@ -84,7 +91,8 @@ fn stage(plugin: &Plugin, request: NodeStageVolume) -> Result<Empty, Status> {
     };
     if let Some(mount) = usage.mount.filter(|_| !mounts::is_mounted(staging).unwrap_or(false)) {
         let wanted = if mount.fs_type.is_empty() { &plugin.options.default_fs } else { &mount.fs_type };
-        let set_formatting = |on| Ok(plugin.store.call(Request::SetFormatting { attachment: attachment.clone(), on })?);
+        let set_formatting =
+            |on| Ok(plugin.store.call(Request::SetFormatting { attachment: attachment.clone(), on })?);
         let mounted = filesystem::prepare(&device.path, wanted, volume.formatting, set_formatting)
             .and_then(|kind| filesystem::mount(&device.path, staging, kind, &mount.mount_flags));
         if let Err(error) = mounted {
@@ -127,7 +135,8 @@ fn unstage(plugin: &Plugin, request: NodeUnstageVolume) -> Result<Empty, Status>
 }
 
 fn publish(plugin: &Plugin, request: NodePublishVolume) -> Result<Empty, Status> {
-    let (id, staging, target) = (&request.volume_id, Path::new(&request.staging_target_path), Path::new(&request.target_path));
+    let (id, staging, target) =
+        (&request.volume_id, Path::new(&request.staging_target_path), Path::new(&request.target_path));
     require(&[("volume_id", id), ("target_path", &request.target_path)])?;
     let usage = Use::of(request.volume_capability.as_ref())?;
     let _lock = (!Defect::RemoveAllOnUnpublish.is_on()).then(|| plugin.locks.take(id)).transpose()?;
@@ -140,17 +149,23 @@ fn publish(plugin: &Plugin, request: NodePublishVolume) -> Result<Empty, Status>
     }
 
     let source = match usage.mount {
-        Some(_) => (Defect::PublishUnstaged.is_on() || mounts::is_mounted(staging).map_err(internal)?).then(|| staging.to_owned()),
+        Some(_) => (Defect::PublishUnstaged.is_on() || mounts::is_mounted(staging).map_err(internal)?)
+            .then(|| staging.to_owned()),
         None => plugin.device(|device| device.volume == *id)?.map(|device| device.path),
     };
     let source = source.ok_or_else(|| Status::failed_precondition("the volume is not staged"))?;
     if usage.mode == access_mode::SINGLE_NODE_SINGLE_WRITER {
         let taken = match Defect::SingleWriterNeverReleased.is_on() {
-            true => *plugin.memory.lock().entry(id.clone()).or_insert_with(|| request.target_path.clone()) != request.target_path,
+            true => {
+                *plugin.memory.lock().entry(id.clone()).or_insert_with(|| request.target_path.clone())
+                    != request.target_path
+            }
             false => mounts::is_bound_elsewhere(&source).map_err(internal)?,
         };
         if taken {
-            return Err(Status::failed_precondition("the volume has a single writer, and is published at another path"));
+            return Err(Status::failed_precondition(
+                "the volume has a single writer, and is published at another path",
+            ));
         }
     }
     mounts::bind(&source, target, request.readonly).map_err(internal)?;
@@ -166,7 +181,9 @@ fn unpublish(plugin: &Plugin, request: NodeUnpublishVolume) -> Result<Empty, Sta
         let _ = fs::remove_dir_all(target);
     }
     mounts::unmount(target).and_then(|()| mounts::remove_mount_point(target)).map_err(internal)?;
-    if Defect::UnpublishUnstages.is_on() && let Some(staging) = plugin.memory.lock().get(&request.volume_id) {
+    if Defect::UnpublishUnstages.is_on()
+        && let Some(staging) = plugin.memory.lock().get(&request.volume_id)
+    {
         mounts::unmount(Path::new(staging)).map_err(internal)?;
     }
     Ok(Empty {})
@@ -175,7 +192,9 @@ fn unpublish(plugin: &Plugin, request: NodeUnpublishVolume) -> Result<Empty, Sta
 fn expand(plugin: &Plugin, request: NodeExpandVolume) -> Result<NodeExpanded, Status> {
     require(&[("volume_id", &request.volume_id), ("volume_path", &request.volume_path)])?;
     let _lock = plugin.locks.take(&request.volume_id)?;
-    let device = plugin.device(|device| device.volume == request.volume_id)?.ok_or_else(|| Status::not_found("the volume is not staged"))?;
+    let device = plugin
+        .device(|device| device.volume == request.volume_id)?
+        .ok_or_else(|| Status::not_found("the volume is not staged"))?;
     let bytes = device.refresh_size().map_err(internal)?;
     if let Some((kind, path)) = mounts::of_device(&device.path).map_err(internal)? {
         filesystem::grow(&device.path, &path, &kind).map_err(internal)?;

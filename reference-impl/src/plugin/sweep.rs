@@ -34,7 +34,9 @@ pub(super) async fn run(kubelet_root: &Path, node: &str) -> Result<()> {
             let folders: Vec<_> = fs_err::read_dir(kubelet_root.join("pods"))?.flatten().collect();
             let Ok(live) = pods.list_metadata(&ListParams::default().fields(&here)).await else { continue };
             let live: HashSet<String> = live.iter().filter_map(ResourceExt::uid).collect();
-            for orphan in folders.iter().filter(|folder| !folder.file_name().to_str().is_some_and(|uid| live.contains(uid))) {
+            for orphan in
+                folders.iter().filter(|folder| !folder.file_name().to_str().is_some_and(|uid| live.contains(uid)))
+            {
                 sweep_pod(&orphan.path());
             }
         }
@@ -46,7 +48,8 @@ fn sweep_pod(pod: &Path) {
     let Ok(subpaths) = std::fs::File::open(pod.join("volume-subpaths")) else { return };
     for volume in std::fs::read_dir(pod.join("volumes/kubernetes.io~csi")).into_iter().flatten().flatten() {
         let note = std::fs::read(volume.path().join("vol_data.json")).unwrap_or_default();
-        let ours = serde_json::from_slice::<serde_json::Value>(&note).is_ok_and(|note| note["driverName"] == DRIVER_NAME);
+        let ours =
+            serde_json::from_slice::<serde_json::Value>(&note).is_ok_and(|note| note["driverName"] == DRIVER_NAME);
         if let (true, Ok(name)) = (ours, std::ffi::CString::new(volume.file_name().as_encoded_bytes())) {
             let _ = remove(subpaths.as_fd(), &name);
         }
@@ -56,7 +59,13 @@ fn sweep_pod(pod: &Path) {
 /// Comparing device numbers would miss a bind mount within one filesystem. The kernel's own check does not.
 fn remove(parent: BorrowedFd, name: &CStr) -> rustix::io::Result<()> {
     let stay = if Defect::SweepCrossesSubpath.is_on() { ResolveFlags::empty() } else { ResolveFlags::NO_XDEV };
-    let folder = match openat2(parent, name, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS | stay) {
+    let folder = match openat2(
+        parent,
+        name,
+        OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS | stay,
+    ) {
         Err(Errno::NOTDIR | Errno::LOOP) => return unlinkat(parent, name, AtFlags::empty()),
         folder => folder?,
     };

@@ -11,13 +11,19 @@ const FINALIZER: &str = "reference.csi.volquake.io/attached";
 const HANDLE: &str = "reference.csi.volquake.io/handle";
 
 pub(super) async fn reconcile(attachment: &VolumeAttachment, sidecar: &Sidecar) -> Result<()> {
-    let (api, name, node_id) = (Api::<VolumeAttachment>::all(sidecar.client.clone()), attachment.name_any(), attachment.spec.node_name.clone());
+    let (api, name, node_id) = (
+        Api::<VolumeAttachment>::all(sidecar.client.clone()),
+        attachment.name_any(),
+        attachment.spec.node_name.clone(),
+    );
     let attached = attachment.status.as_ref().is_some_and(|status| status.attached);
     if attachment.spec.attacher != DRIVER_NAME || attached && !is_deleted(attachment) {
         return Ok(());
     }
     if is_deleted(attachment) {
-        if let Some(volume_id) = attachment.annotations().get(HANDLE).cloned().filter(|_| has_finalizer(attachment, FINALIZER)) {
+        if let Some(volume_id) =
+            attachment.annotations().get(HANDLE).cloned().filter(|_| has_finalizer(attachment, FINALIZER))
+        {
             if Defect::DetachFailsWithoutNode.is_on() {
                 Api::<Node>::all(sidecar.client.clone()).get(&node_id).await?;
             }
@@ -26,7 +32,8 @@ pub(super) async fn reconcile(attachment: &VolumeAttachment, sidecar: &Sidecar) 
         return set_finalizer(&api, attachment, FINALIZER, false).await;
     }
 
-    let volume = sidecar.volumes().get(attachment.spec.source.persistent_volume_name.as_deref().unwrap_or_default()).await?;
+    let volume =
+        sidecar.volumes().get(attachment.spec.source.persistent_volume_name.as_deref().unwrap_or_default()).await?;
     let volume_id = handle(&volume).context("its PV belongs to another driver")?.to_owned();
     if !has_finalizer(attachment, FINALIZER) {
         let finalizers = [attachment.finalizers(), &[FINALIZER.to_owned()]].concat();
@@ -35,8 +42,12 @@ pub(super) async fn reconcile(attachment: &VolumeAttachment, sidecar: &Sidecar) 
         return Ok(());
     }
     let spec = volume.spec.unwrap_or_default();
-    let volume_capability = Some(capability(&spec.access_modes, &spec.volume_mode, spec.csi.as_ref().and_then(|csi| csi.fs_type.as_ref())));
-    let published = sidecar.plugin.call(ControllerPublishVolume { volume_id, node_id, volume_capability, ..Default::default() }).await?;
+    let volume_capability =
+        Some(capability(&spec.access_modes, &spec.volume_mode, spec.csi.as_ref().and_then(|csi| csi.fs_type.as_ref())));
+    let published = sidecar
+        .plugin
+        .call(ControllerPublishVolume { volume_id, node_id, volume_capability, ..Default::default() })
+        .await?;
     let status = json!({"status": {"attached": true, "attachmentMetadata": published.publish_context}});
     api.patch_status(&name, &Default::default(), &Patch::Merge(status)).await?;
     Ok(())

@@ -60,7 +60,11 @@ pub(crate) async fn run(socket: PathBuf) -> Result<()> {
             resizer::reconcile(&claim, &sidecar).await
         }),
         drive(volumes, &sidecar, |volume, sidecar| async move { reclaimer::reconcile(&volume, &sidecar).await }),
-        drive(attachments, &sidecar, |attachment, sidecar| async move { attacher::reconcile(&attachment, &sidecar).await }),
+        drive(
+            attachments,
+            &sidecar,
+            |attachment, sidecar| async move { attacher::reconcile(&attachment, &sidecar).await }
+        ),
         drive(contents, &sidecar, |content, sidecar| async move { snapshotter::reconcile(&content, &sidecar).await }),
     );
     Ok(())
@@ -69,7 +73,13 @@ pub(crate) async fn run(socket: PathBuf) -> Result<()> {
 /// Reconciles each object when it changes, and again after a failure.
 async fn drive<K, F>(controller: Controller<K>, sidecar: &Arc<Sidecar>, reconcile: fn(Arc<K>, Arc<Sidecar>) -> F)
 where
-    K: Resource<DynamicType: Eq + Hash + Clone + Debug + Unpin> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    K: Resource<DynamicType: Eq + Hash + Clone + Debug + Unpin>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static,
     F: Future<Output = Result<()>> + Send + 'static,
 {
     let step = move |object: Arc<K>, sidecar| async move {
@@ -112,7 +122,11 @@ fn storage(resources: Option<&std::collections::BTreeMap<String, Quantity>>) -> 
     Ok(parse_size::parse_size(&quantity.0)?.try_into()?)
 }
 
-fn capability(access_modes: &Option<Vec<String>>, volume_mode: &Option<String>, fs_type: Option<&String>) -> VolumeCapability {
+fn capability(
+    access_modes: &Option<Vec<String>>,
+    volume_mode: &Option<String>,
+    fs_type: Option<&String>,
+) -> VolumeCapability {
     let has = |mode: &str| access_modes.iter().flatten().any(|listed| listed == mode);
     let value = match () {
         () if has("ReadWriteMany") => access_mode::MULTI_NODE_MULTI_WRITER,
@@ -122,7 +136,11 @@ fn capability(access_modes: &Option<Vec<String>>, volume_mode: &Option<String>, 
     };
     let block = volume_mode.as_deref() == Some("Block");
     let mount = MountVolume { fs_type: fs_type.cloned().unwrap_or_default(), mount_flags: Vec::new() };
-    VolumeCapability { block: block.then_some(Empty {}), mount: (!block).then_some(mount), access_mode: Some(Kind { value }) }
+    VolumeCapability {
+        block: block.then_some(Empty {}),
+        mount: (!block).then_some(mount),
+        access_mode: Some(Kind { value }),
+    }
 }
 
 impl Sidecar {
@@ -137,5 +155,11 @@ impl Sidecar {
 
 /// The PV's handle, if it is one of this driver's.
 fn handle(volume: &PersistentVolume) -> Option<&str> {
-    volume.spec.as_ref()?.csi.as_ref().filter(|csi| csi.driver == crate::DRIVER_NAME).map(|csi| csi.volume_handle.as_str())
+    volume
+        .spec
+        .as_ref()?
+        .csi
+        .as_ref()
+        .filter(|csi| csi.driver == crate::DRIVER_NAME)
+        .map(|csi| csi.volume_handle.as_str())
 }

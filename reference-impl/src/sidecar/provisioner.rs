@@ -16,12 +16,15 @@ pub(super) async fn reconcile(claim: &PersistentVolumeClaim, sidecar: &Sidecar) 
     let (claims, spec) = (sidecar.claims(claim), claim.spec.clone().unwrap_or_default());
     let name = format!("pvc-{}", claim.uid().unwrap_or_default());
     if !has_finalizer(claim, FINALIZER) {
-        if let Some(bound) = spec.volume_name.as_ref().filter(|_| is_deleted(claim) && Defect::ReclaimWhileInUse.is_on()) {
+        if let Some(bound) =
+            spec.volume_name.as_ref().filter(|_| is_deleted(claim) && Defect::ReclaimWhileInUse.is_on())
+        {
             let volume_id = handle(&sidecar.volumes().get(bound).await?).unwrap_or_default().to_owned();
             sidecar.plugin.call(DeleteVolume { volume_id }).await?;
         }
         // The patch causes the next pass.
-        let wanted = spec.volume_name.is_none() && !is_deleted(claim) && sidecar.volumes().get_opt(&name).await?.is_none();
+        let wanted =
+            spec.volume_name.is_none() && !is_deleted(claim) && sidecar.volumes().get_opt(&name).await?.is_none();
         return set_finalizer(&claims, claim, FINALIZER, wanted).await;
     }
     if spec.volume_name.as_ref() != Some(&name) && sidecar.volumes().get_opt(&name).await?.is_none() {
@@ -40,13 +43,18 @@ pub(super) async fn reconcile(claim: &PersistentVolumeClaim, sidecar: &Sidecar) 
 
 /// Whether the error proves that no volume exists, and that none ever will.
 fn made_nothing(error: &anyhow::Error) -> bool {
-    let refused = |status: &volquake_csi::Status| matches!(status.code(), Code::InvalidArgument | Code::OutOfRange | Code::NotFound);
-    error.downcast_ref().is_some_and(refused) || matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_not_found())
+    let refused = |status: &volquake_csi::Status| {
+        matches!(status.code(), Code::InvalidArgument | Code::OutOfRange | Code::NotFound)
+    };
+    error.downcast_ref().is_some_and(refused)
+        || matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_not_found())
 }
 
 async fn provision(claim: &PersistentVolumeClaim, name: &str, sidecar: &Sidecar) -> Result<()> {
     let spec = claim.spec.clone().unwrap_or_default();
-    let class = Api::<StorageClass>::all(sidecar.client.clone()).get(spec.storage_class_name.as_deref().unwrap_or_default()).await?;
+    let class = Api::<StorageClass>::all(sidecar.client.clone())
+        .get(spec.storage_class_name.as_deref().unwrap_or_default())
+        .await?;
     let fs_type = class.parameters.as_ref().and_then(|parameters| parameters.get("csi.storage.k8s.io/fstype"));
     let required_bytes = storage(spec.resources.as_ref().and_then(|resources| resources.requests.as_ref()))?;
     let request = CreateVolume {
@@ -85,7 +93,13 @@ async fn source(claim: &PersistentVolumeClaim, sidecar: &Sidecar) -> Result<Opti
         let id = snapshotter::handle_of(&claim.namespace().unwrap_or_default(), &source.name, sidecar).await?;
         return Ok(Some(ContentSource { snapshot: Some(Id { id }), volume: None }));
     }
-    let bound = sidecar.claims(claim).get(&source.name).await?.spec.and_then(|spec| spec.volume_name).context("its source is not bound")?;
+    let bound = sidecar
+        .claims(claim)
+        .get(&source.name)
+        .await?
+        .spec
+        .and_then(|spec| spec.volume_name)
+        .context("its source is not bound")?;
     let id = handle(&sidecar.volumes().get(&bound).await?).context("its source belongs to another driver")?.to_owned();
     Ok(Some(ContentSource { snapshot: None, volume: Some(Id { id }) }))
 }

@@ -32,7 +32,9 @@ pub(super) async fn reconcile(cached: &PersistentVolume, sidecar: &Sidecar) -> R
             return Ok(());
         }
         sidecar.plugin.call(DeleteVolume { volume_id: handle(&volume).unwrap_or_default().to_owned() }).await?;
-        if let Some(deleted) = volumes.delete(&name, &Default::default()).await?.left().filter(|deleted| has_finalizer(deleted, FINALIZER)) {
+        if let Some(deleted) =
+            volumes.delete(&name, &Default::default()).await?.left().filter(|deleted| has_finalizer(deleted, FINALIZER))
+        {
             set_finalizer(&volumes, &deleted, FINALIZER, false).await?;
         }
     } else if is_deleted(&volume) && phase(&volume) != "Bound" {
@@ -45,7 +47,9 @@ pub(super) async fn reconcile(cached: &PersistentVolume, sidecar: &Sidecar) -> R
 pub(super) async fn at_start(sidecar: &Sidecar) -> Result<()> {
     if Defect::CollectRetained.is_on() {
         let volumes = sidecar.volumes().list(&Default::default()).await?;
-        for listed in sidecar.plugin.call(ListVolumes::default()).await?.entries.into_iter().filter_map(|entry| entry.volume) {
+        for listed in
+            sidecar.plugin.call(ListVolumes::default()).await?.entries.into_iter().filter_map(|entry| entry.volume)
+        {
             if volumes.iter().all(|volume| handle(volume) != Some(&listed.volume_id)) {
                 sidecar.plugin.call(DeleteVolume { volume_id: listed.volume_id }).await?;
             }

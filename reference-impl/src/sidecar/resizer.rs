@@ -14,7 +14,8 @@ pub(super) async fn reconcile(claim: &PersistentVolumeClaim, sidecar: &Sidecar) 
     }
     let Some(volume_id) = handle(&sidecar.volumes().get(name).await?).map(String::from) else { return Ok(()) };
     let capacity_range = Some(CapacityRange { required_bytes, limit_bytes: 0 });
-    let grown = sidecar.plugin.call(ControllerExpandVolume { volume_id, capacity_range, volume_capability: None }).await?;
+    let grown =
+        sidecar.plugin.call(ControllerExpandVolume { volume_id, capacity_range, volume_capability: None }).await?;
 
     let size = json!({"storage": grown.capacity_bytes.to_string()});
     sidecar.volumes().patch(name, &Default::default(), &Patch::Merge(json!({"spec": {"capacity": size}}))).await?;

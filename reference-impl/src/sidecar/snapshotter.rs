@@ -48,9 +48,15 @@ pub(super) async fn reconcile(content: &DynamicObject, sidecar: &Sidecar) -> Res
 
 /// The store's id for a VolumeSnapshot that is ready.
 pub(super) async fn handle_of(namespace: &str, name: &str, sidecar: &Sidecar) -> Result<String> {
-    let snapshot = Api::<DynamicObject>::namespaced_with(sidecar.client.clone(), namespace, &resource("VolumeSnapshot")).get(name).await?;
+    let snapshot =
+        Api::<DynamicObject>::namespaced_with(sidecar.client.clone(), namespace, &resource("VolumeSnapshot"))
+            .get(name)
+            .await?;
     let status = &snapshot.data["status"];
-    let content = status["boundVolumeSnapshotContentName"].as_str().filter(|_| status["readyToUse"] == true).context("its snapshot is not ready")?;
+    let content = status["boundVolumeSnapshotContentName"]
+        .as_str()
+        .filter(|_| status["readyToUse"] == true)
+        .context("its snapshot is not ready")?;
     let content = contents(sidecar).get(content).await?;
     Ok(content.data["status"]["snapshotHandle"].as_str().context("its snapshot has no handle")?.to_owned())
 }

@@ -74,7 +74,9 @@ impl Catalogue {
         }
         let (original, least) = match &source {
             Some(Source::Volume(id)) => (Some(id), self.volume(id)?.bytes),
-            Some(Source::Snapshot(id)) => (Some(id), self.snapshots.get(id).ok_or_else(|| not_found("snapshot", id))?.bytes),
+            Some(Source::Snapshot(id)) => {
+                (Some(id), self.snapshots.get(id).ok_or_else(|| not_found("snapshot", id))?.bytes)
+            }
             None => (None, 1),
         };
         if !(least..=MAX_BYTES).contains(&bytes) {
@@ -85,12 +87,14 @@ impl Catalogue {
             let _ = fs::rename(self.path("spare"), self.path(&id));
         }
         self.make_file(&id, bytes, original)?;
-        let volume = Volume { id: id.clone(), name, bytes, source, leased, formatting: false, attachments: BTreeMap::new() };
+        let volume =
+            Volume { id: id.clone(), name, bytes, source, leased, formatting: false, attachments: BTreeMap::new() };
         Ok(self.volumes.entry(id).or_insert(volume).clone())
     }
 
     fn make_file(&self, id: &str, bytes: u64, original: Option<&String>) -> io::Result<()> {
-        let file = File::options().write(true).create(true).truncate(!Defect::StaleBlocks.is_on()).open(self.path(id))?;
+        let file =
+            File::options().write(true).create(true).truncate(!Defect::StaleBlocks.is_on()).open(self.path(id))?;
         file.set_len(bytes)?;
         match original.map(|original| self.path(original)) {
             Some(original) if Defect::SnapshotReadyTooEarly.is_on() => {
@@ -114,7 +118,8 @@ impl Catalogue {
             return Err(Error::InUse(node.clone()));
         }
         // With this defect the volume's parent folder goes, which its neighbours share.
-        let doomed: Vec<String> = self.volumes.keys().filter(|other| *other == id || Defect::DeleteNeighbour.is_on()).cloned().collect();
+        let doomed: Vec<String> =
+            self.volumes.keys().filter(|other| *other == id || Defect::DeleteNeighbour.is_on()).cloned().collect();
         for id in doomed {
             self.volumes.remove(&id);
             match Defect::StaleBlocks.is_on() {
@@ -141,7 +146,13 @@ impl Catalogue {
     }
 
     /// Returns the node's generation. Attachments that are no longer `in_use` are ended.
-    pub(super) fn attach(&mut self, id: &str, node: String, shared: bool, in_use: impl Fn(&Volume, u64) -> bool) -> Result<u64> {
+    pub(super) fn attach(
+        &mut self,
+        id: &str,
+        node: String,
+        shared: bool,
+        in_use: impl Fn(&Volume, u64) -> bool,
+    ) -> Result<u64> {
         let (generation, known) = (self.next(), self.nodes.contains(&node));
         let volume = self.volume(id)?;
         if !known {

@@ -58,7 +58,9 @@ impl Disk {
         let deadline = Instant::now() + PATIENCE;
         loop {
             match self.attempt(io, data, reply) {
-                Err(Error::Unreachable(_)) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(100)),
+                Err(Error::Unreachable(_)) if Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(100))
+                }
                 result => return result,
             }
         }

@@ -23,31 +23,62 @@ pub(crate) struct Hello {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Asking again for a name gives the same volume.
-    Create { name: String, bytes: u64, source: Option<Source>, leased: bool },
+    Create {
+        name: String,
+        bytes: u64,
+        source: Option<Source>,
+        leased: bool,
+    },
     Delete(String),
     Get(String),
     List,
     /// Like `List`, but from a report that may lag.
     Status,
-    Resize { volume: String, bytes: u64 },
+    Resize {
+        volume: String,
+        bytes: u64,
+    },
     /// Answers with the generation.
-    Attach { volume: String, node: String, shared: bool },
+    Attach {
+        volume: String,
+        node: String,
+        shared: bool,
+    },
     /// From that node, or from all.
-    Detach { volume: String, node: Option<String> },
-    Snapshot { name: String, volume: String },
+    Detach {
+        volume: String,
+        node: Option<String>,
+    },
+    Snapshot {
+        name: String,
+        volume: String,
+    },
     DeleteSnapshot(String),
     ListSnapshots,
-    SetFault { fault: Fault, on: bool },
+    SetFault {
+        fault: Fault,
+        on: bool,
+    },
 
     // A node's secret allows only these.
     Register(String),
     /// Like `Attach`, for a volume that was created as leased. A holder that has gone silent loses its lease.
-    Lease { volume: String, node: String, shared: bool },
-    EndLease { volume: String, node: String },
+    Lease {
+        volume: String,
+        node: String,
+        shared: bool,
+    },
+    EndLease {
+        volume: String,
+        node: String,
+    },
     /// Answers with the volume.
     Open(Attachment),
     /// Marks a format as begun or finished. One that was cut short may be done again.
-    SetFormatting { attachment: Attachment, on: bool },
+    SetFormatting {
+        attachment: Attachment,
+        on: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -161,7 +192,11 @@ impl Io {
     pub(crate) fn decode(mut stream: impl Read) -> io::Result<Io> {
         let ([mut op], mut offset, mut length) = ([[0]], [0; 8], [0; 4]);
         [&mut op[..], &mut offset, &mut length].into_iter().try_for_each(|field| stream.read_exact(field))?;
-        let io = Op::from_repr(op[0]).map(|op| Io { op, offset: u64::from_be_bytes(offset), length: u32::from_be_bytes(length) });
+        let io = Op::from_repr(op[0]).map(|op| Io {
+            op,
+            offset: u64::from_be_bytes(offset),
+            length: u32::from_be_bytes(length),
+        });
         io.filter(|io| io.op == Op::Zero || io.length <= MAX_IO).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 }

@@ -45,7 +45,16 @@ impl Store {
     pub(super) fn open(folder: PathBuf, secret: String, node_secret: String) -> io::Result<Self> {
         let catalogue = RwLock::new(Catalogue::open(folder)?);
         let (heard, connections, fail_reads, stale_status) = Default::default();
-        Ok(Store { catalogue, secret, node_secret, started: Instant::now(), heard, connections, fail_reads, stale_status })
+        Ok(Store {
+            catalogue,
+            secret,
+            node_secret,
+            started: Instant::now(),
+            heard,
+            connections,
+            fail_reads,
+            stale_status,
+        })
     }
 
     pub(super) fn serve(&self, listener: TcpListener) {
@@ -66,7 +75,11 @@ impl Store {
         let is = |known: &str| Sha256::digest(known) == Sha256::digest(&secret);
         let for_nodes = matches!(
             request,
-            Request::Register(_) | Request::Lease { .. } | Request::EndLease { .. } | Request::Open(_) | Request::SetFormatting { .. }
+            Request::Register(_)
+                | Request::Lease { .. }
+                | Request::EndLease { .. }
+                | Request::Open(_)
+                | Request::SetFormatting { .. }
         );
         if !(is(&self.secret) || for_nodes && is(&self.node_secret)) {
             return send(&stream, &Err::<(), _>(Error::Denied));
@@ -93,7 +106,14 @@ impl Store {
         }
     }
 
-    fn perform(&self, attachment: &Attachment, connection: u64, file: &File, io: Io, data: &[u8]) -> Result<Vec<u8>, Error> {
+    fn perform(
+        &self,
+        attachment: &Attachment,
+        connection: u64,
+        file: &File,
+        io: Io,
+        data: &[u8],
+    ) -> Result<Vec<u8>, Error> {
         let catalogue = self.catalogue.read();
         let bytes = match catalogue.admit(attachment) {
             // With this defect the fence stops new connections only.
@@ -110,14 +130,16 @@ impl Store {
         drop(heard);
 
         let (offset, length) = (io.offset, u64::from(io.length));
-        if offset.checked_add(length).is_none_or(|end| end > bytes) || io.op == Op::Read && self.fail_reads.load(SeqCst) {
+        if offset.checked_add(length).is_none_or(|end| end > bytes) || io.op == Op::Read && self.fail_reads.load(SeqCst)
+        {
             return Err(Error::Broken("the request cannot be served".into()));
         }
         let mut reply = vec![0; if io.op == Op::Read { io.length as usize } else { 0 }];
         match io.op {
             Op::Read => file.read_exact_at(&mut reply, offset)?,
             Op::Write => file.write_all_at(data, offset)?,
-            Op::Zero => fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length).map_err(io::Error::from)?,
+            Op::Zero => fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length)
+                .map_err(io::Error::from)?,
             Op::Flush => file.sync_data()?,
             Op::Size => reply.extend(bytes.to_be_bytes()),
         }
@@ -154,7 +176,9 @@ impl Store {
             Request::Snapshot { name, volume } => json!(catalogue.snapshot(name, volume)?),
             Request::DeleteSnapshot(id) => json!(catalogue.delete_snapshot(&id)?),
             Request::Register(node) => json!(catalogue.nodes.insert(node)),
-            Request::Lease { volume, .. } | Request::EndLease { volume, .. } if !catalogue.volume(&volume)?.leased => return Err(Error::Denied),
+            Request::Lease { volume, .. } | Request::EndLease { volume, .. } if !catalogue.volume(&volume)?.leased => {
+                return Err(Error::Denied);
+            }
             Request::Lease { volume, node, shared } => {
                 let generation = catalogue.attach(&volume, node, shared, in_use)?;
                 self.heard.lock().entry(generation).or_insert((self.started, 0)).0 = Instant::now();

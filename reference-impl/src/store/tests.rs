@@ -64,7 +64,9 @@ fn a_nodes_secret_cannot_attach_and_a_lease_is_exclusive() {
     let folder = tempfile::tempdir().unwrap();
     let (admin, node) = start(folder.path());
     let (plain, leased) = (create(&admin, "plain", None, false), create(&admin, "leased", None, true));
-    let lease = |client: &Client, volume: &str, name: &str| client.call::<u64>(Request::Lease { volume: volume.into(), node: name.into(), shared: false });
+    let lease = |client: &Client, volume: &str, name: &str| {
+        client.call::<u64>(Request::Lease { volume: volume.into(), node: name.into(), shared: false })
+    };
     assert_eq!(attach(&node, &node, &plain, "a").err(), Some(Error::Denied));
     assert_eq!(lease(&node, &plain, "a"), Err(Error::Denied));
     assert_eq!(lease(&Client { secret: "guess".into(), ..node.clone() }, &leased, "a"), Err(Error::Denied));
@@ -85,7 +87,10 @@ fn volumes_and_snapshots_outlive_the_server() {
     let (admin, node) = start(folder.path());
     let restored = create(&admin, "r", Some(Source::Snapshot(snapshot.id)), false);
     assert_eq!(create(&admin, "v", None, false), volume);
-    assert_eq!([volume, restored].map(|id| read(&mut attach(&admin, &node, &id, "a").unwrap(), 500_000)), [*b"now!", *b"then"]);
+    assert_eq!(
+        [volume, restored].map(|id| read(&mut attach(&admin, &node, &id, "a").unwrap(), 500_000)),
+        [*b"now!", *b"then"]
+    );
 }
 
 #[test]

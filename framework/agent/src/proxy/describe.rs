@@ -22,12 +22,17 @@ pub(crate) async fn describe(socket: &Path) -> Result<Description> {
     let info = plugin.call(identity::GetPluginInfo {}).await?;
     // A socket need not serve both services.
     let has = |answer: Result<Capabilities, Status>, wanted| {
-        answer.is_ok_and(|all| all.capabilities.iter().any(|capability| capability.rpc.as_ref().is_some_and(|rpc| rpc.value == wanted)))
+        answer.is_ok_and(|all| {
+            all.capabilities.iter().any(|capability| capability.rpc.as_ref().is_some_and(|rpc| rpc.value == wanted))
+        })
     };
     Ok(Description {
         name: info.name,
         version: info.vendor_version,
-        publishes: has(plugin.call(controller::ControllerGetCapabilities {}).await, controller::PUBLISH_UNPUBLISH_VOLUME),
+        publishes: has(
+            plugin.call(controller::ControllerGetCapabilities {}).await,
+            controller::PUBLISH_UNPUBLISH_VOLUME,
+        ),
         stages: has(plugin.call(node::NodeGetCapabilities {}).await, node::STAGE_UNSTAGE_VOLUME),
     })
 }

@@ -25,12 +25,25 @@ use crate::{Wire, server::answer};
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     /// The proxy has taken the place of a new socket. If `late`, a client had reached the driver first.
-    InPlace { late: bool },
+    InPlace {
+        late: bool,
+    },
     /// A call waits for a [`Command`].
-    Called { call: u64, summary: Summary },
-    Answered { call: u64, attempt: usize, code: Code, message: String, created: Option<String> },
+    Called {
+        call: u64,
+        summary: Summary,
+    },
+    Answered {
+        call: u64,
+        attempt: usize,
+        code: Code,
+        message: String,
+        created: Option<String>,
+    },
     /// The caller hung up, or the call is finished. Any attempt still open is cancelled.
-    Closed { call: u64 },
+    Closed {
+        call: u64,
+    },
 }
 
 /// From the runner to the proxy, paired with the number of a call.

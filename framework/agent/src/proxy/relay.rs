@@ -20,7 +20,8 @@ pub(super) async fn relay(client: UnixStream, place: Arc<Place>, board: Arc<Swit
     let stream = TokioIo::new(place.dial_driver().await?);
     let (driver, upstream) = hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await?;
     let service = hyper::service::service_fn(move |request| forward(request, driver.clone(), board.clone()));
-    let downstream = hyper::server::conn::http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(volquake_csi::with_valid_authority(client)), service);
+    let downstream = hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+        .serve_connection(TokioIo::new(volquake_csi::with_valid_authority(client)), service);
     let mut downstream = std::pin::pin!(downstream);
     tokio::select! {
         ended = &mut downstream => Ok(ended?),
@@ -31,7 +32,11 @@ pub(super) async fn relay(client: UnixStream, place: Arc<Place>, board: Arc<Swit
     }
 }
 
-async fn forward(request: Request<Incoming>, mut driver: SendRequest<Body>, board: Arc<Switchboard>) -> Result<Response<Body>> {
+async fn forward(
+    request: Request<Incoming>,
+    mut driver: SendRequest<Body>,
+    board: Arc<Switchboard>,
+) -> Result<Response<Body>> {
     let Some(method) = summary::method(request.uri().path()) else {
         return Ok(match driver.send_request(request.map(Body::new)).await {
             Ok(response) => response.map(Body::new),
@@ -106,9 +111,14 @@ struct Answer {
 
 async fn attempt(mut driver: SendRequest<Body>, head: request::Parts, body: Bytes) -> Answer {
     let exchange = async {
-        let (head, body) = driver.send_request(Request::from_parts(head, Body::new(Full::new(body)))).await?.into_parts();
+        let (head, body) =
+            driver.send_request(Request::from_parts(head, Body::new(Full::new(body)))).await?.into_parts();
         let body = body.collect().await?;
-        hyper::Result::Ok(Answer { head: Response::from_parts(head, ()), trailers: body.trailers().cloned(), body: body.to_bytes() })
+        hyper::Result::Ok(Answer {
+            head: Response::from_parts(head, ()),
+            trailers: body.trailers().cloned(),
+            body: body.to_bytes(),
+        })
     };
     exchange.await.unwrap_or_else(|error| Answer {
         head: Status::unavailable(format!("the connection to the plugin broke: {error}")).into_http(),
@@ -120,7 +130,9 @@ async fn attempt(mut driver: SendRequest<Body>, head: request::Parts, body: Byte
 impl Answer {
     fn status(&self) -> (Code, String) {
         match Status::from_header_map(self.trailers.as_ref().unwrap_or(self.head.headers())) {
-            Some(status) => (Code::from_repr(status.code() as i32).unwrap_or(Code::Unknown), status.message().to_owned()),
+            Some(status) => {
+                (Code::from_repr(status.code() as i32).unwrap_or(Code::Unknown), status.message().to_owned())
+            }
             None => (Code::Unknown, "the answer had no gRPC status".to_owned()),
         }
     }

@@ -24,7 +24,10 @@ use tokio::{
 };
 
 use super::{Report, Switchboard, relay};
-use crate::{probe::watch_fd, server::{LOOK_AGAIN, kill_peer, peer, short_path}};
+use crate::{
+    probe::watch_fd,
+    server::{LOOK_AGAIN, kill_peer, peer, short_path},
+};
 
 /// A driver's socket, and the name that it has while the proxy has its place.
 pub(super) struct Place {
@@ -97,7 +100,8 @@ pub(super) async fn stand_in(path: &Path, board: Arc<Switchboard>) -> Result<()>
             Err(_) => tokio::time::sleep(LOOK_AGAIN).await,
         }
     };
-    let changes = watch_fd(inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC)?, Interest::READABLE)?;
+    let changes =
+        watch_fd(inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC)?, Interest::READABLE)?;
     let watched = inotify::WatchFlags::CREATE | inotify::WatchFlags::MOVED_TO | inotify::WatchFlags::DELETE;
     inotify::add_watch(&changes, place.path(OsStr::new(".")), watched)?;
 
@@ -107,7 +111,10 @@ pub(super) async fn stand_in(path: &Path, board: Arc<Switchboard>) -> Result<()>
     loop {
         current = current.filter(StandIn::is_current);
         // The swap fails if the driver removes its socket meanwhile, and then another change follows.
-        if current.is_none() && place.public_inode().is_some() && let Ok(stand_in) = StandIn::take(place.clone()) {
+        if current.is_none()
+            && place.public_inode().is_some()
+            && let Ok(stand_in) = StandIn::take(place.clone())
+        {
             current = Some(stand_in);
             let evicted = evict_clients(&place).await;
             board.report(Report::InPlace { late: evicted.is_ok_and(|evicted| evicted || first_look) });
@@ -141,7 +148,9 @@ async fn evict_clients(place: &Place) -> Result<bool> {
     let (pid, address) = (peer(&probe)?, probe.peer_addr()?);
     let process = Process::new(pid.as_raw_nonzero().get())?;
     let accepted: HashSet<u64> = (process.unix()?.into_iter())
-        .filter(|entry| entry.state == procfs::net::UnixState::CONNECTED && entry.path.as_deref() == address.as_pathname())
+        .filter(|entry| {
+            entry.state == procfs::net::UnixState::CONNECTED && entry.path.as_deref() == address.as_pathname()
+        })
         .map(|entry| entry.inode)
         .collect();
     let handle = pidfd_open(pid, PidfdFlags::empty())?;
@@ -149,7 +158,8 @@ async fn evict_clients(place: &Place) -> Result<bool> {
     for open in process.fd()?.flatten() {
         if matches!(open.target, FDTarget::Socket(inode) if accepted.contains(&inode))
             && let Ok(connection) = pidfd_getfd(&handle, open.fd, PidfdGetfdFlags::empty())
-            && rustix::net::sockopt::socket_peercred(&connection).is_ok_and(|client| client.pid != rustix::process::getpid())
+            && rustix::net::sockopt::socket_peercred(&connection)
+                .is_ok_and(|client| client.pid != rustix::process::getpid())
         {
             late |= rustix::net::shutdown(&connection, rustix::net::Shutdown::Both).is_ok();
         }

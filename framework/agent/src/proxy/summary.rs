@@ -58,7 +58,9 @@ pub(super) fn of_request(method: Method, body: &[u8]) -> Option<Summary> {
         Method::NodeUnpublishVolume => {
             summarise!(NodeUnpublishVolume, |r| { subject: r.volume_id, path: Some(r.target_path) })
         }
-        Method::NodeExpandVolume => summarise!(NodeExpandVolume, |r| { subject: r.volume_id, path: Some(r.volume_path) }),
+        Method::NodeExpandVolume => {
+            summarise!(NodeExpandVolume, |r| { subject: r.volume_id, path: Some(r.volume_path) })
+        }
     })
 }
 

@@ -20,7 +20,12 @@ async fn conduct(wire: &mut Wire, commands: &[Command]) -> String {
     serde_json::to_string(&reports).unwrap()
 }
 
-async fn create_through(stand: &Stand, wire: &mut Wire, name: &str, commands: &[Command]) -> (Result<String, Code>, String) {
+async fn create_through(
+    stand: &Stand,
+    wire: &mut Wire,
+    name: &str,
+    commands: &[Command],
+) -> (Result<String, Code>, String) {
     let client = Client::new(&stand.socket);
     let (reply, reports) = tokio::join!(client.call(create(name)), conduct(wire, commands));
     (reply.map(|reply| reply.volume.unwrap().volume_id).map_err(|status| status.code()), reports)
@@ -46,7 +51,10 @@ async fn a_call_can_be_failed_repeated_or_have_its_reply_dropped() {
     use Command::*;
     let (stand, mut wire) = Stand::new().await;
     let refuse = Refuse(volquake_history::Code::DeadlineExceeded);
-    assert_eq!(create_through(&stand, &mut wire, "v", std::slice::from_ref(&refuse)).await.0, Err(Code::DeadlineExceeded));
+    assert_eq!(
+        create_through(&stand, &mut wire, "v", std::slice::from_ref(&refuse)).await.0,
+        Err(Code::DeadlineExceeded)
+    );
     assert_eq!(create_through(&stand, &mut wire, "v", &[Attempt, Attempt, Deliver(1)]).await.0.unwrap(), "1-1-new");
     assert_eq!(create_through(&stand, &mut wire, "v", &[Attempt, refuse]).await.0, Err(Code::DeadlineExceeded));
     assert_eq!(create_through(&stand, &mut wire, "v", &PASS).await.0.unwrap(), "3-1-new");

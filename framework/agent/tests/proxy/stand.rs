@@ -63,13 +63,14 @@ impl Drop for Background {
 
 /// Its volume ids tell how many calls it has had, and what they held.
 pub fn plugin(socket: &Path) -> Background {
-    let router = Router::new(Arc::new(AtomicUsize::new(0))).route(|_, echo: Echo| Ok(echo)).route(|calls, request: Create| {
-        let volume_id = format!("{}-{}-{}", calls.fetch_add(1, SeqCst), request.secrets.len(), request.novelty);
-        match request.name.as_str() {
-            "bad" => Err(Status::out_of_range("too big")),
-            _ => Ok(OneVolume { volume: Some(Volume { volume_id, ..Volume::default() }) }),
-        }
-    });
+    let router =
+        Router::new(Arc::new(AtomicUsize::new(0))).route(|_, echo: Echo| Ok(echo)).route(|calls, request: Create| {
+            let volume_id = format!("{}-{}-{}", calls.fetch_add(1, SeqCst), request.secrets.len(), request.novelty);
+            match request.name.as_str() {
+                "bad" => Err(Status::out_of_range("too big")),
+                _ => Ok(OneVolume { volume: Some(Volume { volume_id, ..Volume::default() }) }),
+            }
+        });
     let socket = socket.to_owned();
     Background::run(async move { router.serve(&socket).await })
 }
@@ -85,10 +86,13 @@ impl Stand {
     /// With the runner's end of the proxy, which is in place.
     pub async fn new() -> (Stand, Wire) {
         let folder = tempfile::tempdir().unwrap();
-        let (root, address, socket) = (folder.path().to_owned(), folder.path().join("agent"), folder.path().join("csi.sock"));
+        let (root, address, socket) =
+            (folder.path().to_owned(), folder.path().join("agent"), folder.path().join("csi.sock"));
         let listener = std::os::unix::net::UnixListener::bind(&address).unwrap();
         listener.set_nonblocking(true).unwrap();
-        let _agent = Background::run(async { volquake_agent::Server::new(root, None).serve(listener.try_into().unwrap()).await });
+        let _agent = Background::run(async {
+            volquake_agent::Server::new(root, None).serve(listener.try_into().unwrap()).await
+        });
         let agent = Agent::new("node", move || {
             let address = address.clone();
             async { Ok(Wire::new(UnixStream::connect(address).await?)) }

@@ -30,7 +30,8 @@ fn judge_file(path: &std::path::Path) -> Result<CaseResult> {
 impl Check {
     pub fn run(self) -> Result<u8> {
         let folders = std::fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.path());
-        let candidates = folders.chain([self.path.clone()]).map(|folder| folder.join(HISTORY_FILE)).chain([self.path.clone()]);
+        let candidates =
+            folders.chain([self.path.clone()]).map(|folder| folder.join(HISTORY_FILE)).chain([self.path.clone()]);
         let mut files: Vec<PathBuf> = candidates.filter(|file| file.is_file()).collect();
         files.sort();
         if files.is_empty() {
@@ -42,7 +43,11 @@ impl Check {
         }
         // A scenario that was skipped, or never started, has no history. It keeps the result that it had.
         let saved = self.path.is_dir().then(|| ReportFolder::read(&self.path).ok()).flatten().unwrap_or_default();
-        for result in saved.results.into_iter().filter(|result| matches!(result.judgement.verdict, Verdict::Skipped | Verdict::Inconclusive)) {
+        for result in saved
+            .results
+            .into_iter()
+            .filter(|result| matches!(result.judgement.verdict, Verdict::Skipped | Verdict::Inconclusive))
+        {
             if report.results.iter().all(|judged| judged.scenario != result.scenario) {
                 report.results.push(result);
             }

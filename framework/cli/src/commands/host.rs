@@ -62,14 +62,26 @@ impl Cleanup {
         let (removed, live) = if self.place.is_foreign() {
             let exported = tempfile::NamedTempFile::new()?;
             let (kubeconfig, context) = match &self.place.kind_cluster {
-                Some(name) => (Some(exported.path()), kind::export_kubeconfig(&kind::program(&Cache::open())?, name, exported.path())?),
+                Some(name) => (
+                    Some(exported.path()),
+                    kind::export_kubeconfig(&kind::program(&Cache::open())?, name, exported.path())?,
+                ),
                 None => (self.place.kubeconfig.as_deref(), self.place.context.clone().unwrap_or_default()),
             };
-            let found = block_on(remote::cleanup(kubeconfig, &context, &options, self.run.as_deref(), self.place.kind_cluster.is_some()))?;
+            let found = block_on(remote::cleanup(
+                kubeconfig,
+                &context,
+                &options,
+                self.run.as_deref(),
+                self.place.kind_cluster.is_some(),
+            ))?;
             (found.removed, found.live)
         } else {
             let found = host::cleanup()?;
-            found.kept.iter().for_each(|id| say(format_args!("run {id} was kept; `volquake cluster down {id}` removes it")));
+            found
+                .kept
+                .iter()
+                .for_each(|id| say(format_args!("run {id} was kept; `volquake cluster down {id}` removes it")));
             if !rustix::process::geteuid().is_root() {
                 say("only your own runs were looked at; those that ran with sudo need `sudo volquake cleanup`");
             }
@@ -99,7 +111,8 @@ impl Images {
         let driver = Driver::reference(true, None);
         host::require(&driver.requirements())?;
         let archive = self.export.as_deref().unwrap_or(Path::new("/dev/null"));
-        let images = build_images(&std::env::current_exe()?, &driver, self.registry.as_deref(), archive).map_err(|error| user_error!("{error:#}"))?;
+        let images = build_images(&std::env::current_exe()?, &driver, self.registry.as_deref(), archive)
+            .map_err(|error| user_error!("{error:#}"))?;
         [images.agent, images.driver].iter().for_each(say);
         Ok(0)
     }
@@ -123,16 +136,26 @@ impl Up {
         if self.cluster.place.is_foreign() {
             return Err(user_error!("that cluster is up already"));
         }
-        let (target, bare) = (Target::new(&self.cluster)?, self.driver.driver.take_if(|driver| driver == Path::new("none")).is_some());
+        let (target, bare) =
+            (Target::new(&self.cluster)?, self.driver.driver.take_if(|driver| driver == Path::new("none")).is_some());
         let driver = Driver::load(&self.driver, &target)?;
         let needs = Needs { target: &target, driver: &driver, archives: &self.driver.image, volumes: VOLUMES_BY_HAND };
         needs.check()?;
         needs.with_session(async |session| {
             let boot = async {
                 if bare {
-                    return Ok(session.provider.lab(None).await?.cluster(volquake_history::Site::First).await?.kubeconfig);
+                    return Ok(session
+                        .provider
+                        .lab(None)
+                        .await?
+                        .cluster(volquake_history::Site::First)
+                        .await?
+                        .kubeconfig);
                 }
-                Rig::new(session.provider.as_ref(), session.subject(&driver)?, session.images.agent.clone()).await?.boot().await
+                Rig::new(session.provider.as_ref(), session.subject(&driver)?, session.images.agent.clone())
+                    .await?
+                    .boot()
+                    .await
             };
             let kubeconfig = session.interrupted.run_until_cancelled(boot).await.context("interrupted")??;
             session.keep(&[kubeconfig]).map(|()| 0)

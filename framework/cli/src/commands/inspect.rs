@@ -30,11 +30,16 @@ impl List {
         match self.format {
             Format::Text => {
                 let width = scenarios.iter().map(|scenario| scenario.full_name().len()).max().unwrap_or(0).min(80);
-                scenarios.iter().for_each(|scenario| say(format_args!("{:width$}  {}", scenario.full_name(), scenario.title)));
+                scenarios
+                    .iter()
+                    .for_each(|scenario| say(format_args!("{:width$}  {}", scenario.full_name(), scenario.title)));
             }
             Format::Json => {
                 let entry = |scenario: &Scenario| json!({"name": scenario.name, "tags": scenario.tags, "title": scenario.title, "needs": scenario.all_needs()});
-                let _ = std::io::Write::write_all(&mut std::io::stdout(), format!("{:#}\n", json!(Vec::from_iter(scenarios.iter().map(entry)))).as_bytes());
+                let _ = std::io::Write::write_all(
+                    &mut std::io::stdout(),
+                    format!("{:#}\n", json!(Vec::from_iter(scenarios.iter().map(entry)))).as_bytes(),
+                );
             }
         }
         Ok(0)
@@ -50,15 +55,19 @@ pub struct Validate {
 /// Tells the kind of file by its keys, and describes what it holds.
 fn validate(path: &Path) -> Result<String, InputError> {
     let source = Source::read(path)?;
-    let has = |keys: &[&str]| source.documents().map(|all| all.iter().any(|document| keys.iter().any(|key| document.has(key))));
+    let has = |keys: &[&str]| {
+        source.documents().map(|all| all.iter().any(|document| keys.iter().any(|key| document.has(key))))
+    };
     // A template is not YAML, so only its text can show what it was meant to be.
     if has(&["DriverInfo", "StorageClass"]).unwrap_or_else(|_| source.text.contains("DriverInfo")) {
         let definition = DriverDefinition::parse(&source)?;
         definition.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
         return Ok(format!("the definition of driver {}", definition.name));
     }
-    let names = |scenarios: Vec<Scenario>| Vec::from_iter(scenarios.into_iter().map(|scenario| scenario.name)).join(", ");
-    let is_suite = has(&["scenarios", "suites", "skip-tags"])? || has(&["tags"])? && !has(&["steps", "step", "why", "links", "needs", "name"])?;
+    let names =
+        |scenarios: Vec<Scenario>| Vec::from_iter(scenarios.into_iter().map(|scenario| scenario.name)).join(", ");
+    let is_suite = has(&["scenarios", "suites", "skip-tags"])?
+        || has(&["tags"])? && !has(&["steps", "step", "why", "links", "needs", "name"])?;
     if is_suite && !has(&["steps"])? {
         Ok(format!("a suite of {}", names(Suite::expand(&source)?)))
     } else {

@@ -3,7 +3,10 @@
 use std::{net::IpAddr, os::fd::AsFd, path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use volquake_agent::{Server, workload::{self, Target}};
+use volquake_agent::{
+    Server,
+    workload::{self, Target},
+};
 use volquake_cluster::{host::Cache, remote, vm};
 
 use crate::block_on;
@@ -11,17 +14,31 @@ use crate::block_on;
 #[derive(clap::Subcommand)]
 pub enum Internal {
     /// Clean up after a run if it dies
-    Guard { folder: PathBuf },
+    Guard {
+        folder: PathBuf,
+    },
     /// Be the first process of a sandbox machine
-    Init { spec: String },
+    Init {
+        spec: String,
+    },
     /// Serve the runner on the socket that is standard input
     Agent,
     /// Serve the runner on standard input and output, under sshd
-    StdioAgent { kubelet_root: PathBuf, ssh_port: String },
+    StdioAgent {
+        kubelet_root: PathBuf,
+        ssh_port: String,
+    },
     /// Serve the runner from a privileged pod
-    PodAgent { address: IpAddr, port: u16, kubelet_root: PathBuf },
+    PodAgent {
+        address: IpAddr,
+        port: u16,
+        kubelet_root: PathBuf,
+    },
     /// Remove a dead run's taints
-    Warden { namespace: String, seconds: u64 },
+    Warden {
+        namespace: String,
+        seconds: u64,
+    },
     GuestPower {
         monitors: PathBuf,
         node: String,
@@ -36,7 +53,9 @@ pub enum Internal {
     },
     Pause,
     /// Put pinned packages in the cache, and print their folders of programs
-    Fetch { packages: Vec<String> },
+    Fetch {
+        packages: Vec<String>,
+    },
     SnapshotController,
 }
 
@@ -54,16 +73,24 @@ impl Internal {
                 let stdio = tokio::io::join(tokio::io::stdin(), tokio::io::stdout());
                 block_on(Server::new(kubelet_root, ssh_port.parse().ok()).serve_multiplexed(stdio))
             }
-            Internal::PodAgent { address, port, kubelet_root } => remote::serve_in_pod((address, port).into(), Server::new(kubelet_root, Some(port))),
+            Internal::PodAgent { address, port, kubelet_root } => {
+                remote::serve_in_pod((address, port).into(), Server::new(kubelet_root, Some(port)))
+            }
             Internal::Warden { namespace, seconds } => block_on(async {
                 tokio::select! {
                     failed = remote::warden(&namespace, Duration::from_secs(seconds)) => failed,
                     ended = workload::pause() => ended,
                 }
             }),
-            Internal::GuestPower { monitors, node, state } => block_on(vm::switch_guest(&monitors, &node, state == "on")),
-            Internal::Workload { nonce, block } => block_on(workload::run(Target::new("/data".into(), block, nonce), "/control".into())),
-            Internal::Fetch { packages } => packages.iter().try_for_each(|name| Cache::open().package(name).map(|folder| crate::say(folder.display()))),
+            Internal::GuestPower { monitors, node, state } => {
+                block_on(vm::switch_guest(&monitors, &node, state == "on"))
+            }
+            Internal::Workload { nonce, block } => {
+                block_on(workload::run(Target::new("/data".into(), block, nonce), "/control".into()))
+            }
+            Internal::Fetch { packages } => packages
+                .iter()
+                .try_for_each(|name| Cache::open().package(name).map(|folder| crate::say(folder.display()))),
             Internal::Pause => block_on(workload::pause()),
             Internal::SnapshotController => block_on(volquake_cluster::snapshots::control()),
         }

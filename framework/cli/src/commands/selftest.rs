@@ -14,13 +14,7 @@ use volquake_runner::Job;
 use volquake_scenario::{Capability, Scenario, Selection};
 
 use super::run::most_volumes;
-use crate::{
-    options::*,
-    reporting::Reporter,
-    session::Needs,
-    subject::Driver,
-    target::Target,
-};
+use crate::{options::*, reporting::Reporter, session::Needs, subject::Driver, target::Target};
 
 #[derive(clap::Args)]
 pub struct Selftest {
@@ -48,7 +42,10 @@ struct Trial<'a> {
 impl Trial<'_> {
     fn verdict(&self, defect: Defect) -> Verdict {
         let (with, without) = (&self.with.judgement, &self.without.judgement);
-        let by_rule = with.findings.iter().any(|finding| finding.rule.to_string() == defect.catch().rule && finding.blame == Blame::Driver);
+        let by_rule = with
+            .findings
+            .iter()
+            .any(|finding| finding.rule.to_string() == defect.catch().rule && finding.blame == Blame::Driver);
         match (with.verdict, without.verdict) {
             (Verdict::Failed, Verdict::Passed | Verdict::Known) if by_rule => Verdict::Passed,
             (Verdict::Skipped, _) => Verdict::Skipped,
@@ -58,14 +55,21 @@ impl Trial<'_> {
     }
 
     fn with_defect(&self) -> String {
-        let rules: BTreeSet<String> = self.with.judgement.findings.iter().map(|finding| finding.rule.to_string()).collect();
+        let rules: BTreeSet<String> =
+            self.with.judgement.findings.iter().map(|finding| finding.rule.to_string()).collect();
         format!("{} {}", self.with.judgement.verdict, Vec::from_iter(rules).join(", ")).trim_end().to_owned()
     }
 }
 
 /// Nothing until all of the defect's runs have ended.
 fn trials(defect: Defect, results: &BTreeMap<String, CaseResult>) -> Option<Vec<Trial<'_>>> {
-    let trial = |&scenario| Some(Trial { scenario, with: results.get(&trial_name(Some(defect), scenario))?, without: results.get(&trial_name(None, scenario))? });
+    let trial = |&scenario| {
+        Some(Trial {
+            scenario,
+            with: results.get(&trial_name(Some(defect), scenario))?,
+            without: results.get(&trial_name(None, scenario))?,
+        })
+    };
     defect.catch().scenarios.iter().map(trial).collect()
 }
 
@@ -73,9 +77,15 @@ fn trials(defect: Defect, results: &BTreeMap<String, CaseResult>) -> Option<Vec<
 fn conclude(defect: Defect, trials: &[Trial]) -> CaseResult {
     let worst_first = [Verdict::Failed, Verdict::Inconclusive, Verdict::Passed, Verdict::Skipped];
     let verdict = worst_first.into_iter().find(|verdict| trials.iter().any(|trial| trial.verdict(defect) == *verdict));
-    let accounts = trials.iter().map(|trial| format!("{}: {} with it, {} without", trial.scenario, trial.with_defect(), trial.without.judgement.verdict));
+    let accounts = trials.iter().map(|trial| {
+        format!("{}: {} with it, {} without", trial.scenario, trial.with_defect(), trial.without.judgement.verdict)
+    });
     let reason = format!("must break {}; {}", defect.catch().rule, Vec::from_iter(accounts).join("; "));
-    let mut result = CaseResult::new(&defect.to_string(), &[], Judgement::without_history(verdict.unwrap_or(Verdict::Inconclusive), reason));
+    let mut result = CaseResult::new(
+        &defect.to_string(),
+        &[],
+        Judgement::without_history(verdict.unwrap_or(Verdict::Inconclusive), reason),
+    );
     for trial in trials {
         result.seconds += trial.with.seconds;
         result.judgement.findings.extend(trial.with.judgement.findings.clone());
@@ -86,11 +96,22 @@ fn conclude(defect: Defect, trials: &[Trial]) -> CaseResult {
 
 fn matrix(defects: &[Defect], results: &BTreeMap<String, CaseResult>) -> Vec<String> {
     let row = |[a, b, c, d, e, f]: [&str; 6]| format!("{a:29} {b:29} {c:14} {d:8} {e:7} {f}");
-    let mut lines = vec![String::new(), row(["defect", "scenario", "must break", "without", "caught", "with the defect"])];
+    let mut lines =
+        vec![String::new(), row(["defect", "scenario", "must break", "without", "caught", "with the defect"])];
     for &defect in defects {
         for trial in trials(defect, results).unwrap_or_default() {
-            let (without, caught) = (trial.without.judgement.verdict.to_string(), if trial.verdict(defect) == Verdict::Passed { "yes" } else { "NO" });
-            lines.push(row([&defect.to_string(), trial.scenario, defect.catch().rule, &without, caught, &trial.with_defect()]));
+            let (without, caught) = (
+                trial.without.judgement.verdict.to_string(),
+                if trial.verdict(defect) == Verdict::Passed { "yes" } else { "NO" },
+            );
+            lines.push(row([
+                &defect.to_string(),
+                trial.scenario,
+                defect.catch().rule,
+                &without,
+                caught,
+                &trial.with_defect(),
+            ]));
         }
     }
     lines
@@ -98,12 +119,23 @@ fn matrix(defects: &[Defect], results: &BTreeMap<String, CaseResult>) -> Vec<Str
 
 impl Selftest {
     pub fn run(self) -> Result<u8> {
-        let defects = Vec::from_iter(Defect::iter().filter(|defect| self.defects.is_empty() || self.defects.contains(defect)));
+        let defects =
+            Vec::from_iter(Defect::iter().filter(|defect| self.defects.is_empty() || self.defects.contains(defect)));
         let names = defects.iter().flat_map(|defect| defect.catch().scenarios).map(|name| name.to_string()).collect();
-        let scenarios: Vec<Arc<Scenario>> = Selection { scenarios: names, ..Selection::default() }.resolve(None)?.into_iter().map(Arc::new).collect();
-        let needs = Needs { target: &Target::new(&self.cluster)?, driver: &Driver::reference(true, None), archives: &[], volumes: most_volumes(scenarios.iter().map(Arc::as_ref)) };
+        let scenarios: Vec<Arc<Scenario>> =
+            Selection { scenarios: names, ..Selection::default() }.resolve(None)?.into_iter().map(Arc::new).collect();
+        let needs = Needs {
+            target: &Target::new(&self.cluster)?,
+            driver: &Driver::reference(true, None),
+            archives: &[],
+            volumes: most_volumes(scenarios.iter().map(Arc::as_ref)),
+        };
         needs.check()?;
-        let reporter = Reporter::new(&self.running, Gate::default(), defects.iter().map(|defect| CaseResult::unfinished(&defect.to_string(), &[])).collect())?;
+        let reporter = Reporter::new(
+            &self.running,
+            Gate::default(),
+            defects.iter().map(|defect| CaseResult::unfinished(&defect.to_string(), &[])).collect(),
+        )?;
 
         let results = Mutex::new(BTreeMap::new());
         let take = |progress: Progress| {
@@ -111,7 +143,10 @@ impl Selftest {
             if let Progress::Finished(result) = progress {
                 let mut results = results.lock().expect("no reporter panics");
                 results.insert(result.scenario.clone(), result);
-                defects.iter().filter_map(|&defect| Some(conclude(defect, &trials(defect, &results)?))).for_each(|result| reporter.save(result));
+                defects
+                    .iter()
+                    .filter_map(|&defect| Some(conclude(defect, &trials(defect, &results)?)))
+                    .for_each(|result| reporter.save(result));
             }
         };
         let mut outcome = needs.with_session(async |session| {
@@ -120,9 +155,15 @@ impl Selftest {
             let (clean, mut jobs) = ([subject(false, None)?, subject(true, None)?], Vec::new());
             for scenario in &scenarios {
                 let attach = !scenario.all_needs().contains(&Capability::NoAttach);
-                let job = |defect, subject| Job { name: trial_name(defect, &scenario.name), scenario: scenario.clone(), subject };
+                let job = |defect, subject| Job {
+                    name: trial_name(defect, &scenario.name),
+                    scenario: scenario.clone(),
+                    subject,
+                };
                 jobs.push(job(None, clean[usize::from(attach)].clone()));
-                for &defect in defects.iter().filter(|defect| defect.catch().scenarios.contains(&scenario.name.as_str())) {
+                for &defect in
+                    defects.iter().filter(|defect| defect.catch().scenarios.contains(&scenario.name.as_str()))
+                {
                     jobs.push(job(Some(defect), subject(attach, Some(defect))?));
                 }
             }
@@ -130,9 +171,15 @@ impl Selftest {
             session.keep(&outcome.kept).map(|()| outcome)
         })?;
 
-        matrix(&defects, &results.into_inner().expect("no reporter panics")).iter().for_each(|line| reporter.line(line));
+        matrix(&defects, &results.into_inner().expect("no reporter panics"))
+            .iter()
+            .for_each(|line| reporter.line(line));
         let in_other_mode = scenarios.iter().filter(|scenario| scenario.all_needs().contains(&Capability::NoAttach));
-        outcome.notes = in_other_mode.map(|scenario| format!("{} ran on the reference driver with no attach step; its default mode skips it", scenario.name)).collect();
+        outcome.notes = in_other_mode
+            .map(|scenario| {
+                format!("{} ran on the reference driver with no attach step; its default mode skips it", scenario.name)
+            })
+            .collect();
         reporter.finish(outcome)
     }
 }

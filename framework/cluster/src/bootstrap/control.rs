@@ -31,20 +31,28 @@ impl Control {
     /// Writes the machine's files into `etc`, and a kubeconfig for `from_host`, where the host reaches the API.
     pub async fn new(plan: Arc<Plan>, agent: Agent, etc: &Path, from_host: SocketAddr) -> Result<Self> {
         let (authority, api) = (&plan.authority, Member::api(plan.site));
-        let hosts = [&api.ip().to_string(), API_SERVICE, "127.0.0.1", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
+        let hosts = [
+            &api.ip().to_string(),
+            API_SERVICE,
+            "127.0.0.1",
+            "kubernetes.default.svc",
+            "kubernetes.default.svc.cluster.local",
+        ];
         let server = authority.issue("kube-apiserver", "system:masters", &hosts.map(String::from))?;
         let forward = match plan.name_servers() {
             servers if servers.is_empty() => String::new(),
             servers => format!("forward . {} {{\n force_tcp\n }}", servers.join(" ")),
         };
-        let dns = format!(".:53 {{\n errors\n kubernetes cluster.local in-addr.arpa {{\n kubeconfig {ETC}/admin.conf volquake\n pods insecure\n }}\n {forward}\n}}\n");
+        let dns = format!(
+            ".:53 {{\n errors\n kubernetes cluster.local in-addr.arpa {{\n kubeconfig {ETC}/admin.conf volquake\n pods insecure\n }}\n {forward}\n}}\n"
+        );
         let accounts = rcgen::KeyPair::generate()?;
         let files = [
             ("ca.crt", authority.certificate()),
             ("server.crt", server.certificate),
             ("server.key", server.key),
             ("accounts.key", accounts.serialize_pem()),
-("accounts.pub", accounts.public_key_pem()),
+            ("accounts.pub", accounts.public_key_pem()),
             ("admin.conf", authority.kubeconfig(api, "admin", "system:masters")?),
             ("controller-manager.conf", authority.kubeconfig(api, "system:kube-controller-manager", "volquake")?),
             ("scheduler.conf", authority.kubeconfig(api, "system:kube-scheduler", "volquake")?),
@@ -54,7 +62,8 @@ impl Control {
 
         let kubeconfig = etc.with_file_name("kubeconfig");
         fs::write(&kubeconfig, authority.kubeconfig(from_host, "admin", "system:masters")?)?;
-        let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?;
+        let mut config =
+            Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?;
         // A retry would hide a request from the history, and a proxy cannot reach loopback.
         (config.default_retry, config.proxy_url) = (false, None);
         Ok(Control { plan, agent, client: config.try_into()?, kubeconfig })
@@ -92,7 +101,9 @@ impl Control {
     }
 
     async fn wait_for_api(&self) -> Result<()> {
-        let ready = || async { Ok(self.client.request_text(kube::core::Request::new("").get("readyz", &Default::default())?).await?) };
+        let ready = || async {
+            Ok(self.client.request_text(kube::core::Request::new("").get("readyz", &Default::default())?).await?)
+        };
         let crashed = async {
             let ((), mut crashes) = self.agent.open(Request::WatchCrashes).await?;
             anyhow::bail!(crashes.receive::<String>().await?)
@@ -118,9 +129,15 @@ impl Control {
         let nodes = Api::<Node>::all(self.client.clone());
         let ready = || async {
             let listed = nodes.list(&Default::default()).await?.items;
-            let ready: Vec<_> = listed.iter().filter(|node| install::is_schedulable(node)).filter_map(|node| node.metadata.name.as_ref()).collect();
-            let late: Vec<_> = self.plan.nodes.iter().map(|node| &node.name).filter(|name| !ready.contains(name)).collect();
-            Ok(ensure!(late.is_empty(), "{late:?} are not Ready"))
+            let ready: Vec<_> = listed
+                .iter()
+                .filter(|node| install::is_schedulable(node))
+                .filter_map(|node| node.metadata.name.as_ref())
+                .collect();
+            let late: Vec<_> =
+                self.plan.nodes.iter().map(|node| &node.name).filter(|name| !ready.contains(name)).collect();
+            ensure!(late.is_empty(), "{late:?} are not Ready");
+            Ok(())
         };
         poll_until("the nodes", BOOT_LIMIT * self.plan.slowness, ready).await
     }
@@ -135,7 +152,8 @@ impl ControlPlane for Control {
     }
 
     async fn run_controller(&self, name: &str, arguments: &[&str]) -> Result<()> {
-        let mut service = super::service(name, ["volquake"].iter().chain(arguments).map(|word| word.to_string()).collect());
+        let mut service =
+            super::service(name, ["volquake"].iter().chain(arguments).map(|word| word.to_string()).collect());
         service.env.push(("KUBECONFIG".into(), format!("{ETC}/admin.conf")));
         self.agent.ask(Request::Start(service)).await
     }

@@ -44,7 +44,8 @@ impl Authority {
 
     pub fn kubeconfig(&self, server: std::net::SocketAddr, user: &str, group: &str) -> Result<String> {
         let Identity { certificate, key } = self.issue(user, group, &[])?;
-        let [authority, certificate, key] = [self.certificate(), certificate, key].map(|pem| BASE64_STANDARD.encode(pem));
+        let [authority, certificate, key] =
+            [self.certificate(), certificate, key].map(|pem| BASE64_STANDARD.encode(pem));
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",

@@ -34,7 +34,10 @@ impl Member {
     /// Node names differ between sites, since both attach to one backend.
     pub fn nodes(site: Site, count: u8) -> Vec<Self> {
         let prefix = if site == Site::First { "node" } else { "second" };
-        let node = |number| Member { name: format!("{prefix}-{number}"), address: Ipv4Addr::new(10, 77, 1 + site as u8, 10 + number) };
+        let node = |number| Member {
+            name: format!("{prefix}-{number}"),
+            address: Ipv4Addr::new(10, 77, 1 + site as u8, 10 + number),
+        };
         (1..=count).map(node).collect()
     }
 
@@ -72,7 +75,17 @@ pub struct Plan {
 impl Plan {
     pub fn new(site: Site, release: Release, timers: Timers, node_count: u8, pause_image: String) -> Result<Self> {
         let nodes = Member::nodes(site, node_count);
-        Ok(Plan { site, release, timers, slowness: 1, nodes, pause_image, archives: Vec::new(), allowed: Vec::new(), authority: Authority::new()? })
+        Ok(Plan {
+            site,
+            release,
+            timers,
+            slowness: 1,
+            nodes,
+            pause_image,
+            archives: Vec::new(),
+            allowed: Vec::new(),
+            authority: Authority::new()?,
+        })
     }
 
     pub fn restarts_promptly(&self) -> bool {
@@ -90,7 +103,8 @@ impl Plan {
 
     /// The input of `ip -batch` that gives a machine of this cluster its address and routes.
     pub fn network(&self, member: &Member) -> String {
-        let mut script = format!("link set lo up\naddress add {}/{} dev eth0\nlink set eth0 up\n", member.address, Member::PREFIX);
+        let mut script =
+            format!("link set lo up\naddress add {}/{} dev eth0\nlink set eth0 up\n", member.address, Member::PREFIX);
         // kube-proxy rewrites a packet to a Service only if it has some route.
         script += &format!("route add {SERVICES} dev eth0\n");
         for other in self.nodes.iter().filter(|other| other.address != member.address) {

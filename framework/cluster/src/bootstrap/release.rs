@@ -36,7 +36,8 @@ impl Release {
     pub fn resolve(wanted: &str) -> Result<Option<&'static str>> {
         let pinned = Cache::versions("kubernetes-server");
         let number = wanted.trim_start_matches(['v', 'V']);
-        let names = |version: &&str| *version == number || version.rsplit_once('.').is_some_and(|(minor, _)| minor == number);
+        let names =
+            |version: &&str| *version == number || version.rsplit_once('.').is_some_and(|(minor, _)| minor == number);
         if let Some(version) = pinned.iter().copied().find(names) {
             return Ok(Some(version));
         }
@@ -76,12 +77,17 @@ impl Release {
         let version = match pinned {
             Some(version) => version.to_owned(),
             None => {
-                let banner = run(Command::new(&programs["kubelet"]).arg("--version")).map_err(|error| user_error!("{error:#}"))?;
+                let banner = run(Command::new(&programs["kubelet"]).arg("--version"))
+                    .map_err(|error| user_error!("{error:#}"))?;
                 banner.trim().trim_start_matches("Kubernetes v").to_owned()
             }
         };
         let minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok());
-        Ok(Release { minor: minor.ok_or_else(|| user_error!("the kubelet gives its version as {version:?}"))?, version, programs })
+        Ok(Release {
+            minor: minor.ok_or_else(|| user_error!("the kubelet gives its version as {version:?}"))?,
+            version,
+            programs,
+        })
     }
 }
 
@@ -93,7 +99,8 @@ fn runtime(cache: &Cache) -> Result<Vec<(String, PathBuf)>> {
     }
     let root = cache.debian(&["containerd", "runc"])?;
     let find = |name: &str| {
-        let path = ["usr/bin", "usr/sbin"].iter().map(|folder| root.join(folder).join(name)).find(|path| path.is_file());
+        let path =
+            ["usr/bin", "usr/sbin"].iter().map(|folder| root.join(folder).join(name)).find(|path| path.is_file());
         Ok((name.to_owned(), path.with_context(|| format!("the distribution's packages have no {name}"))?))
     };
     RUNTIME.into_iter().map(find).collect()

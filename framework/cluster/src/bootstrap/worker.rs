@@ -112,7 +112,10 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
         // Other pods prefer the last node, which tests leave alone, so a driver's controller survives their faults.
         let last = self.plan.nodes.last().is_some_and(|last| last.name == self.member.name);
         let taints = if last { "" } else { "--register-with-taints=volquake.io/disrupted:PreferNoSchedule" };
-        let kubelet = format!("--config={ETC}/kubelet.json --kubeconfig={ETC}/kubelet.conf --node-ip={} -v=2 {taints}", self.member.address);
+        let kubelet = format!(
+            "--config={ETC}/kubelet.json --kubeconfig={ETC}/kubelet.conf --node-ip={} -v=2 {taints}",
+            self.member.address
+        );
         [
             ("containerd", format!("{BIN}/containerd --config {ETC}/containerd.toml")),
             ("kubelet", format!("{BIN}/kubelet {kubelet}")),
@@ -124,7 +127,8 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
     pub async fn import_images(&self, agent: &Agent) -> Result<()> {
         let ctr = format!("{BIN}/ctr");
         for archive in &self.plan.archives {
-            let imported = agent.run(&[&ctr, "--namespace=k8s.io", "images", "import", &format!("{IMAGES}/{archive}")], "").await;
+            let imported =
+                agent.run(&[&ctr, "--namespace=k8s.io", "images", "import", &format!("{IMAGES}/{archive}")], "").await;
             imported.map_err(|error| user_error!("cannot import an image archive: {error:#}"))?;
         }
         agent.run(&["sync", "-f", "/var/lib/containerd"], "").await.map(drop)

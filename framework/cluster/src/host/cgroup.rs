@@ -32,8 +32,11 @@ pub fn hierarchies() -> Result<Vec<PathBuf>> {
     let me = Process::myself()?;
     let own = me.cgroups()?.0;
     let mut folders = BTreeSet::new();
-    for mount in me.mountinfo()?.into_iter().filter(|mount| mount.fs_type == "cgroup" && mount.mount_point.starts_with(ROOT)) {
-        let has = |controller: &String| mount.super_options.contains_key(controller.split('=').next().unwrap_or_default());
+    for mount in
+        me.mountinfo()?.into_iter().filter(|mount| mount.fs_type == "cgroup" && mount.mount_point.starts_with(ROOT))
+    {
+        let has =
+            |controller: &String| mount.super_options.contains_key(controller.split('=').next().unwrap_or_default());
         if let Some(cgroup) = own.iter().find(|cgroup| cgroup.controllers.iter().any(has)) {
             let inside = Path::new(&cgroup.pathname).strip_prefix(&mount.root).unwrap_or(Path::new(""));
             folders.insert(mount.mount_point.join(inside));
@@ -112,7 +115,8 @@ impl Cgroup {
 
     /// Every process is in each hierarchy, so one is enough.
     fn processes(&self) -> Vec<i32> {
-        let folders = self.folders.iter().find(|folder| folder.exists()).map(|folder| subtree(folder)).unwrap_or_default();
+        let folders =
+            self.folders.iter().find(|folder| folder.exists()).map(|folder| subtree(folder)).unwrap_or_default();
         let lists = folders.iter().filter_map(|folder| std::fs::read_to_string(folder.join("cgroup.procs")).ok());
         lists.flat_map(|list| list.lines().filter_map(|pid| pid.parse().ok()).collect::<Vec<_>>()).collect()
     }
@@ -129,7 +133,9 @@ impl Cgroup {
             if processes.is_empty() {
                 return Ok(());
             }
-            for folder in self.folders.iter().filter(|folder| freezer(folder).is_some()).flat_map(|folder| subtree(folder)) {
+            for folder in
+                self.folders.iter().filter(|folder| freezer(folder).is_some()).flat_map(|folder| subtree(folder))
+            {
                 let _ = set_frozen(&folder, false);
             }
             for connection in &connections {
@@ -161,7 +167,8 @@ fn set_frozen(folder: &Path, frozen: bool) -> Result<()> {
 /// The `abort` files of the FUSE filesystems that these processes have mounted and the host has not.
 fn fuse_connections(processes: &[i32]) -> Result<Vec<std::os::fd::OwnedFd>> {
     let mounted = |process: Process| -> BTreeSet<String> {
-        let mounts = process.mountinfo().into_iter().flatten().filter(|mount| mount.fs_type.split('.').next() == Some("fuse"));
+        let mounts =
+            process.mountinfo().into_iter().flatten().filter(|mount| mount.fs_type.split('.').next() == Some("fuse"));
         mounts.filter_map(|mount| Some(mount.majmin.strip_prefix("0:")?.to_owned())).collect()
     };
     let ours: BTreeSet<String> = processes.iter().filter_map(|pid| Process::new(*pid).ok()).flat_map(mounted).collect();
@@ -172,6 +179,7 @@ fn fuse_connections(processes: &[i32]) -> Result<Vec<std::os::fd::OwnedFd>> {
     let context = fsopen("fusectl", FsOpenFlags::FSOPEN_CLOEXEC).context("cannot open fusectl")?;
     fsconfig_create(&context)?;
     let control = fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?;
-    let open = |number| openat(&control, format!("{number}/abort"), OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty()).ok();
+    let open =
+        |number| openat(&control, format!("{number}/abort"), OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty()).ok();
     Ok(ours.iter().filter_map(open).collect())
 }

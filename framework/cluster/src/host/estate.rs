@@ -42,7 +42,11 @@ impl Estate {
     pub fn new() -> Result<Self> {
         let id = hex::encode(rand::random::<[u8; 4]>());
         let runs = runs_folder();
-        std::fs::DirBuilder::new().recursive(true).mode(0o755).create(&runs).with_context(|| format!("cannot make {}", runs.display()))?;
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o755)
+            .create(&runs)
+            .with_context(|| format!("cannot make {}", runs.display()))?;
         let folder = fs::canonicalize(runs)?.join(format!("run-{id}"));
         let owner = {
             let _runs = lock_runs()?;
@@ -87,7 +91,10 @@ impl Estate {
         self.owner.file().unlock()?;
         // The guard now finds nothing to do. Waiting for it means that no process of ours outlives the command.
         let guard = Path::new("/proc").join(guard);
-        let _ = super::sweep::retry("the guard to end", || Ok(anyhow::ensure!(!guard.exists())));
+        let _ = super::sweep::retry("the guard to end", || {
+            anyhow::ensure!(!guard.exists());
+            Ok(())
+        });
         Ok(())
     }
 }

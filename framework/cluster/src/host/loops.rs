@@ -73,7 +73,9 @@ pub fn detach_named(text: &str) -> Result<()> {
     let all: Vec<u32> = std::fs::read_dir("/sys/block")?.flatten().filter_map(number).collect();
     let open = |index: &u32| File::open(path(*index)).ok();
     let named: Vec<File> = all.iter().filter(|index| backing_file(**index).contains(text)).filter_map(open).collect();
-    let below = |status: loop_info64| named.iter().any(|device| device.metadata().is_ok_and(|device| device.rdev() == status.lo_rdevice));
+    let below = |status: loop_info64| {
+        named.iter().any(|device| device.metadata().is_ok_and(|device| device.rdev() == status.lo_rdevice))
+    };
     let of_kubelet = all.iter().filter(|index| !named.is_empty() && backing_file(**index).contains("volumeDevices"));
     let stacked: Vec<File> = of_kubelet.filter_map(open).filter(|device| status(device).is_some_and(below)).collect();
     stacked.iter().chain(&named).for_each(|device| drop(ioctl(device, LOOP_CLR_FD, 0)));
@@ -119,7 +121,7 @@ pub fn remove(index: u32) -> Result<()> {
 
 /// Waits until no filesystem is mounted from the device, in any namespace.
 pub fn wait_unmounted(index: u32) -> Result<()> {
-    let exclusive = || Ok(drop(OpenOptions::new().read(true).custom_flags(libc::O_EXCL).open(path(index))?));
+    let exclusive = || Ok(OpenOptions::new().read(true).custom_flags(libc::O_EXCL).open(path(index)).map(drop)?);
     retry(&format!("loop{index} to be unmounted"), exclusive)
 }
 

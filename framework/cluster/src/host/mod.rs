@@ -13,8 +13,8 @@ use anyhow::{Context, Result, ensure};
 pub use cache::Cache;
 pub use estate::{Estate, Ledger, Resource};
 pub use requirements::{Requirement, require, sandbox_requirements};
-pub(crate) use sweep::{in_parallel, remove_tree};
 pub use sweep::{Swept, cleanup, guard, sweep_kept};
+pub(crate) use sweep::{in_parallel, remove_tree};
 
 /// Runs a command to its end. If it fails, the error has its arguments and its output.
 pub fn run(command: &mut Command) -> Result<String> {
@@ -26,7 +26,12 @@ fn outcome(command: &Command, output: std::io::Result<std::process::Output>) -> 
     let words = std::iter::once(command.get_program()).chain(command.get_args()).map(|word| word.to_string_lossy());
     let argv = words.collect::<Vec<_>>().join(" ");
     let output = output.with_context(|| format!("cannot run `{argv}`"))?;
-    ensure!(output.status.success(), "`{argv}` ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim_end());
+    ensure!(
+        output.status.success(),
+        "`{argv}` ended with {}: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr).trim_end()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
@@ -38,7 +43,8 @@ pub fn find_tool(name: &str) -> Option<std::path::PathBuf> {
 /// The folder that the variable names, or else one of ours in root's `system` folder or in the user's `home` one.
 fn own_folder(variable: &str, system: &str, home: &str) -> std::path::PathBuf {
     let user = std::env::home_dir().filter(|_| !rustix::process::geteuid().is_root());
-    std::env::var_os(variable).map_or_else(|| user.map_or(system.into(), |user| user.join(home)).join("volquake"), Into::into)
+    std::env::var_os(variable)
+        .map_or_else(|| user.map_or(system.into(), |user| user.join(home)).join("volquake"), Into::into)
 }
 
 /// Like [`run`], for async code. The command is killed if the caller gives up.

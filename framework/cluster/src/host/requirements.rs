@@ -17,7 +17,11 @@ impl Requirement {
     }
 
     pub fn tool(name: &str, package: &str) -> Self {
-        Requirement::new(format!("the program {name}"), find_tool(name).is_some(), format!("run `apt-get install {package}`"))
+        Requirement::new(
+            format!("the program {name}"),
+            find_tool(name).is_some(),
+            format!("run `apt-get install {package}`"),
+        )
     }
 }
 
@@ -35,9 +39,14 @@ pub fn sandbox_requirements() -> Vec<Requirement> {
         Requirement::new("loop devices", exists("/dev/loop-control"), "run `modprobe loop`"),
         Requirement::new("FUSE", exists("/dev/fuse"), "run `modprobe fuse`"),
         Requirement::new("cgroups", cgroup::hierarchies().is_ok(), "mount cgroup v2, or v1 with the freezer"),
-        Requirement::new("containerd and runc, or apt-get to fetch them", runtime, "put containerd and runc on the PATH"),
+        Requirement::new(
+            "containerd and runc, or apt-get to fetch them",
+            runtime,
+            "put containerd and runc on the PATH",
+        ),
     ];
-    let tools = [("ip", "iproute2"), ("nft", "nftables"), ("mkfs.ext4", "e2fsprogs"), ("mount", "mount"), ("ldd", "libc-bin")];
+    let tools =
+        [("ip", "iproute2"), ("nft", "nftables"), ("mkfs.ext4", "e2fsprogs"), ("mount", "mount"), ("ldd", "libc-bin")];
     requirements.extend(tools.map(|(name, package)| Requirement::tool(name, package)));
     requirements
 }

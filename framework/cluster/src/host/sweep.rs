@@ -25,7 +25,10 @@ pub(crate) fn retry<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Re
 }
 
 /// Runs `work` on each item, each in a thread, and reports the first failure after all have ended.
-pub(crate) fn in_parallel<T: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+pub(crate) fn in_parallel<T: Send>(
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
     std::thread::scope(|scope| {
         let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
         threads.into_iter().map(|thread| thread.join().expect("a worker panicked")).fold(Ok(()), Result::and)
@@ -35,7 +38,11 @@ pub(crate) fn in_parallel<T: Send>(items: impl IntoIterator<Item = T>, work: imp
 /// Refuses a folder that has anything mounted in it.
 pub(crate) fn remove_tree(folder: &Path) -> Result<()> {
     for mount in Process::myself()?.mountinfo()? {
-        ensure!(!mount.mount_point.starts_with(folder), "{} is mounted; unmount it and run `volquake cleanup`", mount.mount_point.display());
+        ensure!(
+            !mount.mount_point.starts_with(folder),
+            "{} is mounted; unmount it and run `volquake cleanup`",
+            mount.mount_point.display()
+        );
     }
     match fs::remove_dir_all(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),

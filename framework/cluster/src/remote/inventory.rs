@@ -74,7 +74,11 @@ fn split(address: &str) -> Result<(Option<&str>, &str, Option<u16>)> {
     let (user, place) = address.split_once('@').map_or((None, address), |(user, place)| (Some(user), place));
     let bare = place.trim_matches(['[', ']']);
     match place.rsplit_once(':').filter(|_| bare.parse::<std::net::IpAddr>().is_err()) {
-        Some((host, port)) => Ok((user, host.trim_matches(['[', ']']), Some(port.parse().map_err(|_| user_error!("{address} has no valid port"))?))),
+        Some((host, port)) => Ok((
+            user,
+            host.trim_matches(['[', ']']),
+            Some(port.parse().map_err(|_| user_error!("{address} has no valid port"))?),
+        )),
         None => Ok((user, bare, None)),
     }
 }
@@ -98,8 +102,10 @@ impl Inventory {
     pub(super) fn login(&self, node: &str, known: Option<&str>) -> Result<Login> {
         let ssh = self.ssh.clone().unwrap_or_default();
         let own_files = std::env::home_dir().unwrap_or_default().join(".ssh");
-        let key = (ssh.key.or_else(|| variable("KUBE_SSH_KEY_PATH").map(PathBuf::from))).or_else(|| Some(own_files.join(variable("KUBE_SSH_KEY")?)));
-        let default_user = ssh.user.or_else(|| variable("KUBE_SSH_USER")).or_else(|| variable("USER")).unwrap_or("root".into());
+        let key = (ssh.key.or_else(|| variable("KUBE_SSH_KEY_PATH").map(PathBuf::from)))
+            .or_else(|| Some(own_files.join(variable("KUBE_SSH_KEY")?)));
+        let default_user =
+            ssh.user.or_else(|| variable("KUBE_SSH_USER")).or_else(|| variable("USER")).unwrap_or("root".into());
         let login = |address: &str, port: Option<u16>| {
             let (user, host, own_port) = split(address)?;
             let user = user.unwrap_or(&default_user).to_owned();
@@ -114,8 +120,15 @@ impl Inventory {
             })
         };
         let address = self.nodes.get(node).and_then(|machine| machine.address.as_deref()).or(known);
-        let bastion = ssh.bastion.clone().or_else(|| variable("KUBE_SSH_BASTION")).map(|bastion| login(&bastion, None).map(Box::new));
-        Ok(Login { bastion: bastion.transpose()?, ..login(address.with_context(|| format!("{node} has no address"))?, ssh.port)? })
+        let bastion = ssh
+            .bastion
+            .clone()
+            .or_else(|| variable("KUBE_SSH_BASTION"))
+            .map(|bastion| login(&bastion, None).map(Box::new));
+        Ok(Login {
+            bastion: bastion.transpose()?,
+            ..login(address.with_context(|| format!("{node} has no address"))?, ssh.port)?
+        })
     }
 }
 
@@ -130,7 +143,10 @@ impl Power for Inventory {
         command.args(["-c", r#"eval "$VOLQUAKE_POWER_COMMAND""#]).env("VOLQUAKE_NODE", node);
         command.env("VOLQUAKE_POWER_COMMAND", if switch == Switch::Off { &commands.off } else { &commands.on });
         let ran = tokio::time::timeout(std::time::Duration::from_mins(10), run_async(command)).await;
-        ran.context("it ran for 10 minutes").flatten().map(drop).with_context(|| format!("the power command for {node} failed"))
+        ran.context("it ran for 10 minutes")
+            .flatten()
+            .map(drop)
+            .with_context(|| format!("the power command for {node} failed"))
     }
 }
 

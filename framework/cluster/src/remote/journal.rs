@@ -53,7 +53,11 @@ impl Journal {
     }
 
     async fn patch(&self, patch: Value) -> Result<()> {
-        self.api().patch(NAME, &Default::default(), &Patch::Merge(patch)).await.context("cannot write the fault journal").map(drop)
+        self.api()
+            .patch(NAME, &Default::default(), &Patch::Merge(patch))
+            .await
+            .context("cannot write the fault journal")
+            .map(drop)
     }
 
     pub(super) async fn read(&self) -> Result<Pages> {
@@ -69,7 +73,11 @@ impl Journal {
     }
 
     fn node(&self, name: &str) -> Result<&RemoteNode> {
-        self.nodes.iter().find(|node| node.name() == name).map(Arc::as_ref).with_context(|| format!("the cluster has no node {name}"))
+        self.nodes
+            .iter()
+            .find(|node| node.name() == name)
+            .map(Arc::as_ref)
+            .with_context(|| format!("the cluster has no node {name}"))
     }
 
     /// The node that can undo the fault by itself, and the command.
@@ -95,8 +103,14 @@ impl Journal {
 
     pub(super) async fn begin(&self, undo: &Undo, timer: Duration) -> Result<()> {
         self.patch(json!({"data": {key(undo): json!(undo).to_string()}})).await?;
-        if self.armed.lock().insert(undo.clone()) && let Some((node, command)) = self.on_node(undo)? {
-            let options = format!("systemd-run --collect --unit={} --on-active={} --timer-property=AccuracySec=1s --", self.unit(undo), timer.as_secs());
+        if self.armed.lock().insert(undo.clone())
+            && let Some((node, command)) = self.on_node(undo)?
+        {
+            let options = format!(
+                "systemd-run --collect --unit={} --on-active={} --timer-property=AccuracySec=1s --",
+                self.unit(undo),
+                timer.as_secs()
+            );
             let argv: Vec<&str> = options.split(' ').chain(command.iter().map(String::as_str)).collect();
             node.agent().run(&argv, "").await.context("cannot set the timer that would undo the fault")?;
         }
@@ -116,7 +130,10 @@ impl Journal {
             let armed = self.armed.lock().clone();
             let timers = futures::future::join_all(armed.iter().map(|undo| self.timer("try-restart", undo)));
             let note = self.patch(json!({"metadata": {"annotations": {BEAT: count.to_string()}}}));
-            let _ = tokio::join!(tokio::time::timeout(HEARTBEAT, async { tokio::join!(timers, note) }), tokio::time::sleep(HEARTBEAT));
+            let _ = tokio::join!(
+                tokio::time::timeout(HEARTBEAT, async { tokio::join!(timers, note) }),
+                tokio::time::sleep(HEARTBEAT)
+            );
         }
     }
 

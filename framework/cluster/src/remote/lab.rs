@@ -48,10 +48,25 @@ pub(crate) struct RemoteLab {
 }
 
 impl RemoteLab {
-    pub(crate) fn new(estate: &Estate, clusters: Arc<dyn Clusters>, options: &Options, backend: Option<&Backend>) -> Result<Self> {
+    pub(crate) fn new(
+        estate: &Estate,
+        clusters: Arc<dyn Clusters>,
+        options: &Options,
+        backend: Option<&Backend>,
+    ) -> Result<Self> {
         let id = format!("{}-{:04x}", estate.id, rand::random::<u16>());
-        let (ledger, executable, backend) = (estate.ledger(&format!("lab-{id}"))?, estate.executable(), backend.cloned());
-        Ok(RemoteLab { id, clusters, options: options.clone(), executable, ledger, backend, address: OnceLock::new(), visits: Mutex::default() })
+        let (ledger, executable, backend) =
+            (estate.ledger(&format!("lab-{id}"))?, estate.executable(), backend.cloned());
+        Ok(RemoteLab {
+            id,
+            clusters,
+            options: options.clone(),
+            executable,
+            ledger,
+            backend,
+            address: OnceLock::new(),
+            visits: Mutex::default(),
+        })
     }
 }
 

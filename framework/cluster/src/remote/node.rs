@@ -50,11 +50,16 @@ impl RemoteNode {
     }
 
     pub(crate) async fn switch(&self, switch: Switch) -> Result<()> {
-        self.power.as_ref().with_context(|| format!("{} has no power switch", self.name))?.switch(&self.name, switch).await
+        self.power
+            .as_ref()
+            .with_context(|| format!("{} has no power switch", self.name))?
+            .switch(&self.name, switch)
+            .await
     }
 
     pub(crate) async fn wait_for_agent(&self) -> Result<()> {
-        poll_until(&format!("{} to boot", self.name), BOOT_LIMIT, || async { self.agent().ask(Request::Ping).await }).await
+        poll_until(&format!("{} to boot", self.name), BOOT_LIMIT, || async { self.agent().ask(Request::Ping).await })
+            .await
     }
 }
 
@@ -81,7 +86,8 @@ impl Node for RemoteNode {
         } else {
             self.systemctl(&["stop"]).await?;
         }
-        Ok(ensure!(!self.kubelet_runs().await?, "the kubelet of {} still runs", self.name))
+        ensure!(!self.kubelet_runs().await?, "the kubelet of {} still runs", self.name);
+        Ok(())
     }
 
     async fn start_kubelet(&self) -> Result<()> {
@@ -93,7 +99,8 @@ impl Node for RemoteNode {
         // A management controller may answer before the power is gone.
         let silent = || async {
             let ping = tokio::time::timeout(Duration::from_secs(1), self.agent().ask::<()>(Request::Ping)).await;
-            Ok(ensure!(!matches!(ping, Ok(Ok(()))), "it still answers"))
+            ensure!(!matches!(ping, Ok(Ok(()))), "it still answers");
+            Ok(())
         };
         poll_until(&format!("{} to lose its power", self.name), Duration::from_secs(60), silent).await?;
         self.link.hang_up();
@@ -119,7 +126,10 @@ pub(crate) async fn logs(nodes: &[Arc<RemoteNode>], namespaces: &[String]) -> Ve
     };
     let all = nodes.iter().flat_map(|node| {
         let pods = ["sh", "-c", PODS, "sh"].into_iter().chain(namespaces.iter().map(String::as_str));
-        [fetch(node, "kubelet", vec!["journalctl", "--no-pager", "--lines=5000", "--unit", &node.kubelet_unit]), fetch(node, "pods", pods.collect())]
+        [
+            fetch(node, "kubelet", vec!["journalctl", "--no-pager", "--lines=5000", "--unit", &node.kubelet_unit]),
+            fetch(node, "pods", pods.collect()),
+        ]
     });
     futures::future::join_all(Vec::from_iter(all)).await.into_iter().flatten().collect()
 }

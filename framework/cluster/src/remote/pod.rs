@@ -43,16 +43,24 @@ impl Home {
 
     /// Makes the pod unless it exists, and waits until it has started once.
     pub(super) async fn start(&self, pod: Value) -> Result<()> {
-        let (pods, pod) = (Api::<Pod>::namespaced(self.client.clone(), &self.namespace), serde_json::from_value::<Pod>(pod)?);
-        let (name, node) = (pod.metadata.name.clone().unwrap_or_default(), pod.spec.clone().and_then(|spec| spec.node_name).unwrap_or_default());
+        let (pods, pod) =
+            (Api::<Pod>::namespaced(self.client.clone(), &self.namespace), serde_json::from_value::<Pod>(pod)?);
+        let (name, node) = (
+            pod.metadata.name.clone().unwrap_or_default(),
+            pod.spec.clone().and_then(|spec| spec.node_name).unwrap_or_default(),
+        );
         match pods.create(&Default::default(), &pod).await {
-            Err(kube::Error::Api(status)) if status.code != 409 => return Err(user_error!("cannot run a pod on {node}: {}", status.message)),
+            Err(kube::Error::Api(status)) if status.code != 409 => {
+                return Err(user_error!("cannot run a pod on {node}: {}", status.message));
+            }
             _ => {}
         }
         let started = || async {
-            let status = pods.get(&name).await?.status.and_then(|status| status.container_statuses?.pop()).unwrap_or_default();
+            let status =
+                pods.get(&name).await?.status.and_then(|status| status.container_statuses?.pop()).unwrap_or_default();
             let (state, crashed) = (status.state.unwrap_or_default(), status.restart_count > 0);
-            match state.waiting.filter(|waiting| waiting.reason.as_ref().is_some_and(|reason| reason.contains("Image"))) {
+            match state.waiting.filter(|waiting| waiting.reason.as_ref().is_some_and(|reason| reason.contains("Image")))
+            {
                 Some(waiting) => Ok(Err(user_error!(
                     "{node} cannot get the image {}. `volquake images` exports it for your registry, which --registry then names ({})",
                     self.image,
@@ -75,7 +83,9 @@ pub(super) struct AgentPods {
 
 impl AgentPods {
     fn pod(&self, name: &str, node: &str) -> Value {
-        let arguments = ["internal", "pod-agent", "$(ADDRESS)", &self.port.to_string(), &self.kubelet_root.to_string_lossy()].map(String::from);
+        let arguments =
+            ["internal", "pod-agent", "$(ADDRESS)", &self.port.to_string(), &self.kubelet_root.to_string_lossy()]
+                .map(String::from);
         let mut pod = self.home.pod(name, node, &arguments);
         pod["spec"]["hostPID"] = true.into();
         pod["spec"]["volumes"] = json!([{"name": "credentials", "secret": {"secretName": CREDENTIALS}}]);
@@ -93,7 +103,12 @@ impl AgentPods {
         let path = format!("/api/v1/namespaces/{}/pods/{pod}:{}/proxy/", self.home.namespace, self.port);
         let request = http::Request::get(path).header("Connection", "Upgrade").header("Upgrade", PROTOCOL);
         let response = self.home.client.send(request.body(kube::client::Body::empty())?).await?;
-        ensure!(response.status() == 101, "the API server cannot reach port {} of the node: {}", self.port, response.status());
+        ensure!(
+            response.status() == 101,
+            "the API server cannot reach port {} of the node: {}",
+            self.port,
+            response.status()
+        );
         let stream = TokioIo::new(hyper::upgrade::on(response).await?);
         Ok(Box::new(self.connector.connect(SERVER_NAME.try_into()?, stream).await?))
     }
@@ -113,7 +128,9 @@ impl AgentPods {
                 let deadline = tokio::time::Instant::now() + patience;
                 loop {
                     match tokio::time::timeout(DIAL_LIMIT, pods.connect(name)).await.map_err(Into::into).flatten() {
-                        Err(_) if tokio::time::Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(100)).await,
+                        Err(_) if tokio::time::Instant::now() < deadline => {
+                            tokio::time::sleep(Duration::from_millis(100)).await
+                        }
                         connected => return connected,
                     }
                 }

@@ -41,7 +41,8 @@ impl Credentials {
     }
 
     fn parse(&self) -> Result<(Arc<RootCertStore>, Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
-        let [authority, certificate, key] = Self::FILES.map(|name| self.0.get(name).context("the agent's credentials are incomplete"));
+        let [authority, certificate, key] =
+            Self::FILES.map(|name| self.0.get(name).context("the agent's credentials are incomplete"));
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(authority?)?)?;
         Ok((roots.into(), vec![CertificateDer::from_pem_slice(certificate?)?], PrivateKeyDer::from_pem_slice(key?)?))
@@ -49,15 +50,17 @@ impl Credentials {
 
     pub(super) fn connector(&self) -> Result<TlsConnector> {
         let (roots, chain, key) = self.parse()?;
-        let builder = ClientConfig::builder_with_provider(crate::cryptography().into()).with_safe_default_protocol_versions()?;
- Ok(Arc::new(builder.with_root_certificates(roots).with_client_auth_cert(chain, key)?).into())
+        let builder =
+            ClientConfig::builder_with_provider(crate::cryptography().into()).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(builder.with_root_certificates(roots).with_client_auth_cert(chain, key)?).into())
     }
 
     fn acceptor(&self) -> Result<TlsAcceptor> {
         let (roots, chain, key) = self.parse()?;
         let verifier = WebPkiClientVerifier::builder_with_provider(roots, crate::cryptography().into()).build()?;
-        let builder = ServerConfig::builder_with_provider(crate::cryptography().into()).with_safe_default_protocol_versions()?;
- Ok(Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(chain, key)?).into())
+        let builder =
+            ServerConfig::builder_with_provider(crate::cryptography().into()).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(chain, key)?).into())
     }
 }
 
@@ -94,7 +97,12 @@ async fn upgrade(mut stream: TcpStream) -> Result<TcpStream> {
         anyhow::ensure!(request.len() < LONGEST_GREETING);
         request.push(stream.read_u8().await?);
     }
-    stream.write_all(format!("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {PROTOCOL}\r\n\r\n").as_bytes()).await?;
+    stream
+        .write_all(
+            format!("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {PROTOCOL}\r\n\r\n")
+                .as_bytes(),
+        )
+        .await?;
     Ok(stream)
 }
 

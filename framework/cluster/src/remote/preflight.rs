@@ -19,7 +19,10 @@ const ALWAYS: [Permission; 6] = [
     ("storage.k8s.io", "storageclasses", "create patch deletecollection"),
     ("storage.k8s.io", "volumeattachments csinodes csidrivers", "list watch"),
 ];
-const TO_DISRUPT: [Permission; 2] = [("", "nodes", "patch"), ("rbac.authorization.k8s.io", "clusterroles clusterrolebindings", "create patch deletecollection")];
+const TO_DISRUPT: [Permission; 2] = [
+    ("", "nodes", "patch"),
+    ("rbac.authorization.k8s.io", "clusterroles clusterrolebindings", "create patch deletecollection"),
+];
 
 pub(super) async fn check_permissions(client: &Client, options: &Options, consent: &Consent) -> Result<()> {
     let version = client.apiserver_version().await;
@@ -30,23 +33,36 @@ pub(super) async fn check_permissions(client: &Client, options: &Options, consen
     ];
     let needed = (ALWAYS.into_iter().chain(TO_DISRUPT.into_iter().filter(|_| consent.nodes.is_some())))
         .chain(optional.into_iter().filter_map(|(wanted, permission)| wanted.then_some(permission)))
-        .flat_map(|(group, resources, verbs)| resources.split(' ').flat_map(move |resource| verbs.split(' ').map(move |verb| (group, resource, verb))));
+        .flat_map(|(group, resources, verbs)| {
+            resources.split(' ').flat_map(move |resource| verbs.split(' ').map(move |verb| (group, resource, verb)))
+        });
     let reviews = Api::<SelfSubjectAccessReview>::all(client.clone());
     let review = async |(group, path, verb): (&str, &str, &str)| {
         let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
         let attributes = json!({"group": group, "resource": resource, "subresource": subresource, "verb": verb});
-        let answer = reviews.create(&Default::default(), &serde_json::from_value(json!({"metadata": {}, "spec": {"resourceAttributes": attributes}}))?).await?;
+        let answer = reviews
+            .create(
+                &Default::default(),
+                &serde_json::from_value(json!({"metadata": {}, "spec": {"resourceAttributes": attributes}}))?,
+            )
+            .await?;
         anyhow::Ok((!answer.status.is_some_and(|status| status.allowed)).then(|| format!("{verb} {path}")))
     };
     let mut denied = Vec::new();
     for permission in Vec::from_iter(needed) {
         denied.extend(review(permission).await?);
     }
-    if denied.is_empty() { Ok(()) } else { Err(user_error!("RBAC does not let this context's user {} in all namespaces", denied.join(", "))) }
+    if denied.is_empty() {
+        Ok(())
+    } else {
+        Err(user_error!("RBAC does not let this context's user {} in all namespaces", denied.join(", ")))
+    }
 }
 
 fn is_control_plane(node: &Node) -> bool {
-    ["control-plane", "master"].iter().any(|role| node.labels().contains_key(&format!("node-role.kubernetes.io/{role}")))
+    ["control-plane", "master"]
+        .iter()
+        .any(|role| node.labels().contains_key(&format!("node-role.kubernetes.io/{role}")))
 }
 
 /// The nodes that tests may use, and the others with the fittest for the lab's own pods first.
@@ -55,7 +71,12 @@ pub(super) async fn choose_nodes(client: &Client, consent: Option<&Consent>) -> 
     let all = api.list(&Default::default()).await?.items;
     let selector = consent.and_then(|consent| consent.nodes.as_deref());
     let mut chosen = match selector {
-        Some(selector) => api.list(&ListParams::default().labels(selector)).await.map_err(|error| user_error!("--disrupt-nodes {selector}: {error}"))?.items,
+        Some(selector) => {
+            api.list(&ListParams::default().labels(selector))
+                .await
+                .map_err(|error| user_error!("--disrupt-nodes {selector}: {error}"))?
+                .items
+        }
         None => all.clone(),
     };
     let matched = chosen.len();
@@ -69,13 +90,18 @@ pub(super) async fn choose_nodes(client: &Client, consent: Option<&Consent>) -> 
     chosen.retain(install::is_schedulable);
     match (matched, allowed, chosen.len()) {
         (0, ..) => return Err(user_error!("--disrupt-nodes {} matches no node", selector.unwrap_or_default())),
-        (_, 0, _) => return Err(user_error!("only control-plane nodes are left for tests; `--allow control-plane` permits that")),
+        (_, 0, _) => {
+            return Err(user_error!(
+                "only control-plane nodes are left for tests; `--allow control-plane` permits that"
+            ));
+        }
         (.., 0) => return Err(user_error!("every node that tests may use is tainted or not Ready")),
         _ => {}
     }
     // With no selector, tests only run pods, and a few nodes are enough.
     chosen.truncate(if selector.is_some() { usize::MAX } else { 3 });
-    let mut others: Vec<Node> = all.into_iter().filter(|node| chosen.iter().all(|used| used.name_any() != node.name_any())).collect();
+    let mut others: Vec<Node> =
+        all.into_iter().filter(|node| chosen.iter().all(|used| used.name_any() != node.name_any())).collect();
     if others.is_empty() && chosen.len() > 2 {
         others.extend(chosen.pop());
     }

@@ -40,7 +40,13 @@ pub struct Removed {
 
 /// Undoes the faults of the lab `only`, or of every lab whose heartbeat has stopped, and removes its objects.
 /// `kind_nodes` says that Docker switches the nodes' power.
-pub async fn cleanup(kubeconfig: Option<&Path>, context: &str, options: &Options, only: Option<&str>, kind_nodes: bool) -> Result<Removed> {
+pub async fn cleanup(
+    kubeconfig: Option<&Path>,
+    context: &str,
+    options: &Options,
+    only: Option<&str>,
+    kind_nodes: bool,
+) -> Result<Removed> {
     let client = connect(kubeconfig, context, None).await?;
     let homes = Api::<Namespace>::all(client.clone()).list(&ListParams::default().labels(HOME_LABEL)).await?;
     let mut found = Removed::default();
@@ -51,7 +57,9 @@ pub async fn cleanup(kubeconfig: Option<&Path>, context: &str, options: &Options
             None if is_beating(&client, &id).await? => found.live.push(id),
             _ => {
                 let power = kind_nodes.then(|| Arc::new(crate::kind::Docker) as Arc<dyn Power>);
-                remove(&client, &id, &home, options, power).await.with_context(|| format!("run {id} is not fully removed; `volquake cleanup` tries again"))?;
+                remove(&client, &id, &home, options, power)
+                    .await
+                    .with_context(|| format!("run {id} is not fully removed; `volquake cleanup` tries again"))?;
                 found.removed.push(id);
             }
         }
@@ -63,17 +71,30 @@ pub async fn cleanup(kubeconfig: Option<&Path>, context: &str, options: &Options
 async fn is_beating(client: &Client, id: &str) -> Result<bool> {
     let journal = Journal::new(client.clone(), &namespace_of(id), Vec::new());
     let first = journal.read().await?.heartbeat;
-    let changed = || async { Ok(ensure!(journal.read().await?.heartbeat != first)) };
+    let changed = || async {
+        ensure!(journal.read().await?.heartbeat != first);
+        Ok(())
+    };
     Ok(poll_until("a heartbeat", 5 * HEARTBEAT, changed).await.is_ok())
 }
 
 /// The nodes, reached as the lab reached them.
-async fn reach_nodes(client: &Client, id: &str, home: &Namespace, options: &Options, power: Option<Arc<dyn Power>>, more: &[&str]) -> Result<Vec<Arc<RemoteNode>>> {
-    let Some(secret) = Api::<Secret>::namespaced(client.clone(), &home.name_any()).get_opt(CREDENTIALS).await? else { return Ok(Vec::new()) };
+async fn reach_nodes(
+    client: &Client,
+    id: &str,
+    home: &Namespace,
+    options: &Options,
+    power: Option<Arc<dyn Power>>,
+    more: &[&str],
+) -> Result<Vec<Arc<RemoteNode>>> {
+    let Some(secret) = Api::<Secret>::namespaced(client.clone(), &home.name_any()).get_opt(CREDENTIALS).await? else {
+        return Ok(Vec::new());
+    };
     let note = |key: &str| secret.annotations().get(key).cloned().unwrap_or_default();
     let mut options = options.clone();
     (options.inventory.kubelet.unit, options.inventory.kubelet.root) = (note("unit"), note("root").into());
-    let credentials = Credentials(secret.data.iter().flatten().map(|(name, bytes)| (name.clone(), bytes.0.clone())).collect());
+    let credentials =
+        Credentials(secret.data.iter().flatten().map(|(name, bytes)| (name.clone(), bytes.0.clone())).collect());
     let pods = AgentPods {
         home: Home { client: client.clone(), namespace: home.name_any(), image: note("image") },
         port: note("port").parse()?,
@@ -84,16 +105,34 @@ async fn reach_nodes(client: &Client, id: &str, home: &Namespace, options: &Opti
     let journal = Arc::new(Journal::new(client.clone(), &home.name_any(), Vec::new()));
     let reach = Reach { id, options: &options, journal, pods: by_pod.then(|| Arc::new(pods)), power };
     let objects = Api::<NodeObject>::all(client.clone()).list(&Default::default()).await?.items;
-    let names: std::collections::BTreeSet<String> = objects.iter().map(ResourceExt::name_any).chain(more.iter().map(|name| name.to_string())).collect();
-    Ok(names.iter().filter_map(|name| reach.node(name, objects.iter().find(|node| node.name_any() == *name)).ok()).collect())
+    let names: std::collections::BTreeSet<String> =
+        objects.iter().map(ResourceExt::name_any).chain(more.iter().map(|name| name.to_string())).collect();
+    Ok(names
+        .iter()
+        .filter_map(|name| reach.node(name, objects.iter().find(|node| node.name_any() == *name)).ok())
+        .collect())
 }
 
-async fn remove(client: &Client, id: &str, home: &Namespace, options: &Options, power: Option<Arc<dyn Power>>) -> Result<()> {
+async fn remove(
+    client: &Client,
+    id: &str,
+    home: &Namespace,
+    options: &Options,
+    power: Option<Arc<dyn Power>>,
+) -> Result<()> {
     if home.metadata.deletion_timestamp.is_some() {
         return remove_namespaces(client, &format!("{RUN_LABEL}={id}")).await;
     }
     let pages = Journal::new(client.clone(), &home.name_any(), Vec::new()).read().await?;
-    let nodes = reach_nodes(client, id, home, options, power, &Vec::from_iter(pages.faults.iter().filter_map(|undo| undo.node()))).await?;
+    let nodes = reach_nodes(
+        client,
+        id,
+        home,
+        options,
+        power,
+        &Vec::from_iter(pages.faults.iter().filter_map(|undo| undo.node())),
+    )
+    .await?;
     let (journal, mut undone) = (Journal::new(client.clone(), &home.name_any(), nodes.clone()), Ok(()));
     for undo in &pages.faults {
         undone = undone.and(journal.undo(undo).await.with_context(|| format!("cannot do {undo:?}")));
@@ -124,7 +163,8 @@ async fn remove_all<K: Resource + Clone + Debug + DeserializeOwned>(api: Api<K>,
 
 async fn delete_namespaces(client: &Client, labels: &str) -> Result<Vec<String>> {
     let namespaces = Api::<Namespace>::all(client.clone());
-    let names = Vec::from_iter(namespaces.list(&ListParams::default().labels(labels)).await?.iter().map(ResourceExt::name_any));
+    let names =
+        Vec::from_iter(namespaces.list(&ListParams::default().labels(labels)).await?.iter().map(ResourceExt::name_any));
     for name in &names {
         crate::install::ignore_missing(namespaces.delete(name, &Default::default()).await)?;
     }
@@ -132,18 +172,30 @@ async fn delete_namespaces(client: &Client, labels: &str) -> Result<Vec<String>>
 }
 
 async fn remove_namespaces(client: &Client, labels: &str) -> Result<()> {
-    let gone = || async { delete_namespaces(client, labels).await.and_then(|left| Ok(ensure!(left.is_empty(), "{} remain", left.join(", ")))) };
+    let gone = || async {
+        delete_namespaces(client, labels).await.and_then(|left| {
+            ensure!(left.is_empty(), "{} remain", left.join(", "));
+            Ok(())
+        })
+    };
     poll_until("namespaces to go", NAMESPACE_LIMIT, gone).await
 }
 
 /// A test's PVs are known by their class, which only that test could use.
 async fn remove_tests(client: &Client, ours: &str) -> Result<()> {
     let classes = Api::<StorageClass>::all(client.clone());
-    let names = Vec::from_iter(classes.list(&ListParams::default().labels(ours)).await?.iter().map(ResourceExt::name_any));
+    let names =
+        Vec::from_iter(classes.list(&ListParams::default().labels(ours)).await?.iter().map(ResourceExt::name_any));
     let volumes = Api::<PersistentVolume>::all(client.clone());
     let remaining = || async {
         let mut all = volumes.list(&Default::default()).await?.items;
-        all.retain(|volume| volume.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref()).is_some_and(|class| names.contains(class)));
+        all.retain(|volume| {
+            volume
+                .spec
+                .as_ref()
+                .and_then(|spec| spec.storage_class_name.as_ref())
+                .is_some_and(|class| names.contains(class))
+        });
         anyhow::Ok(all)
     };
     for volume in remaining().await? {
@@ -157,10 +209,14 @@ async fn remove_tests(client: &Client, ours: &str) -> Result<()> {
     let gone = || async {
         let left = remaining().await?;
         // One that was imported and never bound will not be reclaimed.
-        for unbound in left.iter().filter(|volume| volume.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Available"))) {
+        for unbound in left
+            .iter()
+            .filter(|volume| volume.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Available")))
+        {
             volumes.delete(&unbound.name_any(), &Default::default()).await?;
         }
-        Ok(ensure!(left.is_empty(), "{} remain", Vec::from_iter(left.iter().map(ResourceExt::name_any)).join(", ")))
+        ensure!(left.is_empty(), "{} remain", Vec::from_iter(left.iter().map(ResourceExt::name_any)).join(", "));
+        Ok(())
     };
     if let Err(stuck) = poll_until("the driver to delete the test's PVs", VOLUME_LIMIT, gone).await {
         // Only with a driver of our own, whose backend goes with it, can they be dropped without a leak.
@@ -168,19 +224,28 @@ async fn remove_tests(client: &Client, ours: &str) -> Result<()> {
         own_driver.items.first().ok_or(stuck)?;
         abandon(client, &remaining().await?).await?;
     }
-    remove_all(Api::<DynamicObject>::all_with(client.clone(), &snapshots::resource("VolumeSnapshotClass")), ours).await?;
+    remove_all(Api::<DynamicObject>::all_with(client.clone(), &snapshots::resource("VolumeSnapshotClass")), ours)
+        .await?;
     remove_all(classes, ours).await
 }
 
 async fn abandon(client: &Client, volumes: &[PersistentVolume]) -> Result<()> {
-    async fn force<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(client: &Client, name: &str) -> Result<()> {
+    async fn force<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
+        client: &Client,
+        name: &str,
+    ) -> Result<()> {
         let api = Api::<K>::all(client.clone());
         crate::install::ignore_missing(api.delete(name, &Default::default()).await)?;
-        crate::install::ignore_missing(api.patch(name, &Default::default(), &Patch::Merge(json!({"metadata": {"finalizers": null}}))).await)
+        crate::install::ignore_missing(
+            api.patch(name, &Default::default(), &Patch::Merge(json!({"metadata": {"finalizers": null}}))).await,
+        )
     }
     let attachments = Api::<VolumeAttachment>::all(client.clone()).list(&Default::default()).await?;
     for name in volumes.iter().map(ResourceExt::name_any) {
-        for attachment in attachments.iter().filter(|attachment| attachment.spec.source.persistent_volume_name.as_ref() == Some(&name)) {
+        for attachment in attachments
+            .iter()
+            .filter(|attachment| attachment.spec.source.persistent_volume_name.as_ref() == Some(&name))
+        {
             force::<VolumeAttachment>(client, &attachment.name_any()).await?;
         }
         force::<PersistentVolume>(client, &name).await?;

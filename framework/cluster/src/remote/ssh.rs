@@ -24,7 +24,8 @@ use crate::user_error;
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const ANSWER_LIMIT_MS: u32 = 60_000;
 /// A host has several keys, and the user may know only one of them.
-const HOST_KEY_KINDS: [&str; 3] = ["ssh-ed25519", "ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,ecdsa-sha2-nistp521", "rsa-sha2-512,rsa-sha2-256"];
+const HOST_KEY_KINDS: [&str; 3] =
+    ["ssh-ed25519", "ecdsa-sha2-nistp256,ecdsa-sha2-nistp384,ecdsa-sha2-nistp521", "rsa-sha2-512,rsa-sha2-256"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Login {
@@ -54,7 +55,9 @@ impl Login {
             let tunnel = gate.0.channel_direct_tcpip(&self.host, self.port, None)?;
             return Ok(gate.into_stream(tunnel)?.into());
         }
-        let mut attempts = (self.host.as_str(), self.port).to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, CONNECT_LIMIT));
+        let mut attempts = (self.host.as_str(), self.port)
+            .to_socket_addrs()?
+            .map(|address| TcpStream::connect_timeout(&address, CONNECT_LIMIT));
         let first = attempts.next().context("the name has no address")?;
         let stream = first.or_else(|error| attempts.flatten().next().ok_or(error))?;
         stream.set_nodelay(true)?;
@@ -63,10 +66,12 @@ impl Login {
 
     /// Nothing is sent to a host, not even the user's name, until its key is found in the known hosts.
     fn connect(&self) -> Result<Connection> {
-        let known = fs_err::read_to_string(&self.known_hosts).map_err(|error| user_error!("cannot check the host key of {self}: {error}"))?;
+        let known = fs_err::read_to_string(&self.known_hosts)
+            .map_err(|error| user_error!("cannot check the host key of {self}: {error}"))?;
         let (mut refusal, mut failure) = (None, None);
         for kinds in HOST_KEY_KINDS {
-            let (socket, mut session) = (self.socket().with_context(|| format!("cannot reach {self}"))?, Session::new()?);
+            let (socket, mut session) =
+                (self.socket().with_context(|| format!("cannot reach {self}"))?, Session::new()?);
             session.set_timeout(ANSWER_LIMIT_MS);
             session.set_tcp_stream(socket.try_clone()?);
             if let Err(error) = session.method_pref(MethodType::HostKey, kinds).and_then(|()| session.handshake()) {
@@ -75,22 +80,32 @@ impl Login {
             }
             let mut hosts = session.known_hosts()?;
             // A line of a kind that the library lacks must not hide the lines after it.
-            known.trim_start_matches('\u{feff}').lines().for_each(|line| drop(hosts.read_str(line.trim(), KnownHostFileKind::OpenSSH)));
+            known
+                .trim_start_matches('\u{feff}')
+                .lines()
+                .for_each(|line| drop(hosts.read_str(line.trim(), KnownHostFileKind::OpenSSH)));
             match hosts.check_port(&self.host, self.port, session.host_key().context("the host sent no key")?.0) {
                 CheckResult::Match => {
                     let accepted = match &self.key {
                         Some(key) => session.userauth_pubkey_file(&self.user, None, key, None),
                         None => log_in_with_agent(&session, &self.user),
                     };
-                    return accepted.map(|()| Connection(session, socket)).map_err(|error| user_error!("cannot log in as {self}: {error}"));
+                    return accepted
+                        .map(|()| Connection(session, socket))
+                        .map_err(|error| user_error!("cannot log in as {self}: {error}"));
                 }
                 CheckResult::Mismatch => refusal = Some("is not the one"),
                 CheckResult::NotFound | CheckResult::Failure => refusal = refusal.or(Some("is not")),
             }
         }
         match (refusal, failure) {
-            (Some(refusal), _) => Err(user_error!("the host key of {self} {refusal} in {}", self.known_hosts.display())),
-            (None, failure) => Err(anyhow::anyhow!("cannot reach {self}: {}", failure.map(|error| error.to_string()).unwrap_or_default())),
+            (Some(refusal), _) => {
+                Err(user_error!("the host key of {self} {refusal} in {}", self.known_hosts.display()))
+            }
+            (None, failure) => Err(anyhow::anyhow!(
+                "cannot reach {self}: {}",
+                failure.map(|error| error.to_string()).unwrap_or_default()
+            )),
         }
     }
 
@@ -141,7 +156,11 @@ impl Connection {
                 let remote = when(inward.is_empty(), PollFlags::IN) | when(sending, PollFlags::OUT);
                 let near = when(outward.is_empty(), PollFlags::IN) | when(!inward.is_empty(), PollFlags::OUT);
                 // The library may have read ahead while it wrote, and then the socket stays quiet.
-                let limit = if outward.is_empty() { Timespec { tv_sec: 1, tv_nsec: 0 } } else { Timespec { tv_sec: 0, tv_nsec: 10_000_000 } };
+                let limit = if outward.is_empty() {
+                    Timespec { tv_sec: 1, tv_nsec: 0 }
+                } else {
+                    Timespec { tv_sec: 0, tv_nsec: 10_000_000 }
+                };
                 let _ = poll(&mut [PollFd::new(&self.1, remote), PollFd::new(&local.as_fd(), near)], Some(&limit));
             }
         }
@@ -173,13 +192,18 @@ pub(crate) fn dial(login: Login, folder: String, kubelet_root: PathBuf, bundle: 
         if let Some(bundle) = &bundle {
             let present = connection.run(&login.as_root(&format!("! test -e {folder}/whole || echo present")), &[]);
             if !present.map_err(|error| user_error!("{login} cannot act as root: {error:#}"))?.contains("present") {
-                let unpack = format!("mkdir -p -m 700 {folder} && tar -xmC {folder} && sync -f {folder} && touch {folder}/whole");
+                let unpack = format!(
+                    "mkdir -p -m 700 {folder} && tar -xmC {folder} && sync -f {folder} && touch {folder}/whole"
+                );
                 connection.run(&login.as_root(&unpack), &bundle()?)?;
             }
         }
         let mut channel = connection.0.channel_session()?;
         channel.handle_extended_data(ExtendedData::Ignore)?;
-        let agent = format!("PATH=$PATH:/usr/sbin:/sbin exec {folder}/run internal stdio-agent {}", quote(&kubelet_root.to_string_lossy()));
+        let agent = format!(
+            "PATH=$PATH:/usr/sbin:/sbin exec {folder}/run internal stdio-agent {}",
+            quote(&kubelet_root.to_string_lossy())
+        );
         // The last word of that variable is the port that sshd listens on, which address translation may hide from us.
         channel.exec(&format!("{} sh \"${{SSH_CONNECTION##* }}\"", login.as_root(&format!("{agent} \"$1\""))))?;
         let stream = connection.into_stream(channel)?;

@@ -65,10 +65,21 @@ impl Options {
     /// Why a cluster that is visited lacks a capability, if it does. `switchable` nodes can be powered off and frozen
     /// without the user's commands.
     pub fn lacks(&self, capability: Capability, switchable: bool) -> Option<String> {
-        let needs = |risk: Risk| self.consent.as_ref().filter(|consent| !consent.risks.contains(&risk)).map(|_| format!("it needs `--allow {risk}`"));
+        let needs = |risk: Risk| {
+            self.consent
+                .as_ref()
+                .filter(|consent| !consent.risks.contains(&risk))
+                .map(|_| format!("it needs `--allow {risk}`"))
+        };
         match capability {
-            Capability::Disrupt => self.consent.as_ref().filter(|consent| consent.nodes.is_none()).map(|_| "--disrupt-nodes names no node".into()),
-            Capability::Power if !switchable && !self.inventory.has_power() => Some("--nodes gives no power commands".into()),
+            Capability::Disrupt => self
+                .consent
+                .as_ref()
+                .filter(|consent| consent.nodes.is_none())
+                .map(|_| "--disrupt-nodes names no node".into()),
+            Capability::Power if !switchable && !self.inventory.has_power() => {
+                Some("--nodes gives no power commands".into())
+            }
             Capability::Power => needs(Risk::PowerOff),
             Capability::Freeze if !switchable => Some("this provider cannot freeze a node".into()),
             // A frozen node cannot run the timer that would undo it.
@@ -90,14 +101,19 @@ pub(crate) async fn connect(kubeconfig: Option<&Path>, context: &str, copy: Opti
     }
     all.current_context = Some(context.into());
     copy.map(|copy| anyhow::Ok(fs_err::write(copy, serde_json::to_vec(&all)?)?)).transpose()?;
-    let mut config = Config::from_custom_kubeconfig(all, &KubeConfigOptions::default()).await.map_err(|error| user_error!("context {context}: {error}"))?;
+    let mut config = Config::from_custom_kubeconfig(all, &KubeConfigOptions::default())
+        .await
+        .map_err(|error| user_error!("context {context}: {error}"))?;
     config.default_retry = false;
     Ok(config.try_into()?)
 }
 
 fn address_of(node: &core::Node, kinds: &[&str]) -> Option<String> {
     let all = node.status.as_ref()?.addresses.as_ref()?;
-    kinds.iter().find_map(|kind| all.iter().find(|address| address.type_ == *kind)).map(|address| address.address.clone())
+    kinds
+        .iter()
+        .find_map(|kind| all.iter().find(|address| address.type_ == *kind))
+        .map(|address| address.address.clone())
 }
 
 pub(super) fn namespace_of(id: &str) -> String {
@@ -126,7 +142,8 @@ impl Reach<'_> {
         let dial: volquake_agent::Dial = match &self.pods {
             Some(pods) => pods.dial(name),
             None => {
-                let login = inventory.login(name, object.and_then(|node| address_of(node, &["ExternalIP", "InternalIP"])).as_deref())?;
+                let login = inventory
+                    .login(name, object.and_then(|node| address_of(node, &["ExternalIP", "InternalIP"])).as_deref())?;
                 let bundle = Arc::new(|| image::bundle(&std::env::current_exe()?));
                 let dial = ssh::dial(login, agent_folder(self.id), inventory.kubelet.root.clone(), Some(bundle));
                 let (journal, name) = (self.journal.clone(), name.to_owned());
@@ -160,7 +177,13 @@ pub(crate) struct Visit {
 
 impl Visit {
     /// `leaving` is called before anything is made in the cluster.
-    pub(crate) async fn begin(client: Client, id: &str, options: &Options, power: Option<Arc<dyn Power>>, leaving: impl FnOnce() -> Result<()>) -> Result<Self> {
+    pub(crate) async fn begin(
+        client: Client,
+        id: &str,
+        options: &Options,
+        power: Option<Arc<dyn Power>>,
+        leaving: impl FnOnce() -> Result<()>,
+    ) -> Result<Self> {
         if let Some(consent) = &options.consent {
             preflight::check_permissions(&client, options, consent).await?;
         }
@@ -169,25 +192,51 @@ impl Visit {
 
         let home = Home { client: client.clone(), namespace: namespace_of(id), image: options.image.clone() };
         let tenant = Tenant { id: id.into(), pull_secret: options.pull_secret.clone() };
-        tenant.make_namespace(&client, &home.namespace, "privileged", json!({HOME_LABEL: options.access.to_string()})).await?;
-        let (credentials, port, kubelet) = (Credentials::new()?, rand::random_range(AGENT_PORTS), &options.inventory.kubelet);
-        let data: std::collections::BTreeMap<_, _> = credentials.0.iter().map(|(name, bytes)| (name, ByteString(bytes.clone()))).collect();
-        let notes = json!({"port": port.to_string(), "image": options.image, "unit": kubelet.unit, "root": kubelet.root});
+        tenant
+            .make_namespace(&client, &home.namespace, "privileged", json!({HOME_LABEL: options.access.to_string()}))
+            .await?;
+        let (credentials, port, kubelet) =
+            (Credentials::new()?, rand::random_range(AGENT_PORTS), &options.inventory.kubelet);
+        let data: std::collections::BTreeMap<_, _> =
+            credentials.0.iter().map(|(name, bytes)| (name, ByteString(bytes.clone()))).collect();
+        let notes =
+            json!({"port": port.to_string(), "image": options.image, "unit": kubelet.unit, "root": kubelet.root});
         let objects = vec![
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": CREDENTIALS, "annotations": notes}, "data": data}),
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": journal::NAME}}),
         ];
         tenant.adopt(Manifests { objects, namespace: home.namespace.clone() }).apply(&client).await?;
 
-        let pods = AgentPods { home: home.clone(), port, kubelet_root: kubelet.root.clone(), connector: credentials.connector()? };
+        let pods = AgentPods {
+            home: home.clone(),
+            port,
+            kubelet_root: kubelet.root.clone(),
+            connector: credentials.connector()?,
+        };
         let notes = Arc::new(Journal::new(client.clone(), &home.namespace, Vec::new()));
-        let reach = Reach { id, options, journal: notes, pods: (options.access == Access::Pod).then(|| Arc::new(pods)), power };
-        let reach_all = |objects: &[core::Node]| objects.iter().map(|node| reach.node(&node.name_any(), Some(node))).collect::<Result<Vec<_>>>();
+        let reach =
+            Reach { id, options, journal: notes, pods: (options.access == Access::Pod).then(|| Arc::new(pods)), power };
+        let reach_all = |objects: &[core::Node]| {
+            objects.iter().map(|node| reach.node(&node.name_any(), Some(node))).collect::<Result<Vec<_>>>()
+        };
         let (nodes, other_nodes) = (reach_all(&chosen)?, reach_all(&others)?);
-        let (spare, object) = other_nodes.first().zip(others.first()).or(nodes.last().zip(chosen.last())).context("the cluster has no node")?;
+        let (spare, object) = other_nodes
+            .first()
+            .zip(others.first())
+            .or(nodes.last().zip(chosen.last()))
+            .context("the cluster has no node")?;
         let spare = (spare.clone(), address_of(object, &["InternalIP"]).and_then(|address| address.parse().ok()));
         let journal = Arc::new(Journal::new(client, &home.namespace, nodes.clone()));
-        let visit = Visit { home, tenant, options: options.clone(), nodes, others: other_nodes, spare, journal, tasks: Default::default() };
+        let visit = Visit {
+            home,
+            tenant,
+            options: options.clone(),
+            nodes,
+            others: other_nodes,
+            spare,
+            journal,
+            tasks: Default::default(),
+        };
         visit.tasks.lock().spawn(visit.journal.clone().beat());
         tokio::try_join!(try_join_all(visit.nodes.iter().map(|node| visit.examine(node))), visit.post_warden())?;
         Ok(visit)
@@ -199,8 +248,13 @@ impl Visit {
 
     async fn examine(&self, node: &RemoteNode) -> Result<()> {
         let (name, kubelet) = (node.name(), &self.options.inventory.kubelet);
-        node.agent().ask::<()>(Request::Ping).await.map_err(|error| user_error!("node {name} is out of reach: {:#}", error))?;
-        let wrong = |what: String| user_error!("node {name} has no {what}; give the right one under `kubelet` in the file of --nodes");
+        node.agent()
+            .ask::<()>(Request::Ping)
+            .await
+            .map_err(|error| user_error!("node {name} is out of reach: {:#}", error))?;
+        let wrong = |what: String| {
+            user_error!("node {name} has no {what}; give the right one under `kubelet` in the file of --nodes")
+        };
         let survey = node.agent().ask::<volquake_history::Survey>(Request::Survey).await;
         survey.map_err(|_| wrong(format!("kubelet root folder {}", kubelet.root.display())))?;
         if self.may_disrupt() && !node.kubelet_runs().await.unwrap_or(false) {
@@ -217,8 +271,11 @@ impl Visit {
         let mut objects = vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "warden"}})];
         let nodes = Vec::from_iter(self.nodes.iter().map(|node| node.name()));
         for (kind, resource, names) in [("ClusterRole", "nodes", nodes), ("Role", "configmaps", vec![journal::NAME])] {
-            let rule = json!({"apiGroups": [""], "resources": [resource], "resourceNames": names, "verbs": ["get", "patch"]});
-            objects.push(json!({"apiVersion": format!("{rbac}/v1"), "kind": kind, "metadata": {"name": name}, "rules": [rule]}));
+            let rule =
+                json!({"apiGroups": [""], "resources": [resource], "resourceNames": names, "verbs": ["get", "patch"]});
+            objects.push(
+                json!({"apiVersion": format!("{rbac}/v1"), "kind": kind, "metadata": {"name": name}, "rules": [rule]}),
+            );
             objects.push(json!({
                 "apiVersion": format!("{rbac}/v1"),
                 "kind": format!("{kind}Binding"),
@@ -230,14 +287,16 @@ impl Visit {
         self.tenant.adopt(Manifests { objects, namespace: name.clone() }).apply(&self.home.client).await?;
         let arguments = ["internal", "warden", name, &self.options.fault_timer.as_secs().to_string()].map(String::from);
         let mut pod = self.home.pod("warden", self.spare.0.name(), &arguments);
-        (pod["spec"]["serviceAccountName"], pod["spec"]["automountServiceAccountToken"]) = ("warden".into(), true.into());
+        (pod["spec"]["serviceAccountName"], pod["spec"]["automountServiceAccountToken"]) =
+            ("warden".into(), true.into());
         self.home.start(pod).await
     }
 
     /// Runs the backend on a node that tests leave alone. The host reaches it through that node's agent.
     pub(crate) async fn host(&self, backend: &Backend) -> Result<BackendAddress> {
         let (node, address) = &self.spare;
-        let from_nodes = SocketAddr::new(address.with_context(|| format!("{} has no InternalIP", node.name()))?, backend.port);
+        let from_nodes =
+            SocketAddr::new(address.with_context(|| format!("{} has no InternalIP", node.name()))?, backend.port);
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "backend"}, "stringData": serde_json::Map::from_iter(backend.env.iter().map(|(name, value)| (name.clone(), json!(value))))});
         crate::install::apply(&self.home.client, &secret, &self.home.namespace).await?;
         let mut pod = self.home.pod("backend", node.name(), &backend.arguments);
@@ -253,7 +312,9 @@ impl Visit {
         self.tasks.lock().spawn(async move {
             while let Ok((mut client, _)) = listener.accept().await {
                 let agent = agent.clone();
-                tokio::spawn(async move { agent.open::<()>(Request::Dial(from_nodes)).await?.1.splice(&mut client).await });
+                tokio::spawn(
+                    async move { agent.open::<()>(Request::Dial(from_nodes)).await?.1.splice(&mut client).await },
+                );
             }
         });
         Ok(BackendAddress { from_nodes, from_host })
@@ -262,13 +323,22 @@ impl Visit {
     pub(crate) async fn cluster(&self, kubeconfig: PathBuf) -> Result<Cluster> {
         let slices = Api::<EndpointSlice>::namespaced(self.home.client.clone(), "default");
         let slices = slices.list(&ListParams::default().labels("kubernetes.io/service-name=kubernetes")).await?;
-        let mut api: Vec<SocketAddr> = (slices.iter().filter_map(|slice| Some((slice, slice.ports.as_ref()?.first()?.port? as u16))))
-            .flat_map(|(slice, port)| slice.endpoints.iter().flat_map(|endpoint| &endpoint.addresses).filter_map(move |ip| Some((ip.parse::<IpAddr>().ok()?, port).into())))
-            .collect();
+        let mut api: Vec<SocketAddr> =
+            (slices.iter().filter_map(|slice| Some((slice, slice.ports.as_ref()?.first()?.port? as u16))))
+                .flat_map(|(slice, port)| {
+                    slice
+                        .endpoints
+                        .iter()
+                        .flat_map(|endpoint| &endpoint.addresses)
+                        .filter_map(move |ip| Some((ip.parse::<IpAddr>().ok()?, port).into()))
+                })
+                .collect();
         anyhow::ensure!(!api.is_empty(), "the Service default/kubernetes has no endpoint");
         // Kubelets often go through the same load balancer as we do.
-        let server = Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?.cluster_url;
-        let front = tokio::net::lookup_host((server.host().unwrap_or_default(), server.port_u16().unwrap_or(443))).await;
+        let server =
+            Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?.cluster_url;
+        let front =
+            tokio::net::lookup_host((server.host().unwrap_or_default(), server.port_u16().unwrap_or(443))).await;
         api.extend(front.into_iter().flatten().filter(|address| !address.ip().is_loopback()));
 
         let erase = |nodes: &[Arc<RemoteNode>]| nodes.iter().map(|node| node.clone() as Arc<dyn Node>).collect();

@@ -51,7 +51,8 @@ impl Doors {
         if !self.outward.is_empty() {
             serve(TcpListener::bind((Ipv4Addr::UNSPECIFIED, OUTWARD_PORT))?, move |client| {
                 let target = rustix::net::sockopt::ip_original_dst(client)?;
-                let allowed = !target.ip().is_loopback() && self.outward.iter().any(|network| network.contains(target.ip()));
+                let allowed =
+                    !target.ip().is_loopback() && self.outward.iter().any(|network| network.contains(target.ip()));
                 ensure!(allowed && SocketAddr::V4(target) != client.local_addr()?, "{target} is not allowed");
                 in_network(&host, || TcpStream::connect_timeout(&target.into(), CONNECT_LIMIT))
             });
@@ -93,8 +94,17 @@ pub(super) async fn make_switch(gateway: &Agent, allowed: &[Ipv4Net]) -> Result<
     gateway.run(&["ip", "-batch", "-"], &script).await?;
     for network in allowed {
         // The switch may show its own frames to this hook, so only those sent to the gateway count.
-        let rule = format!("meta pkttype host ip daddr != {}/{} ip daddr {network} meta l4proto tcp redirect to :{OUTWARD_PORT}", member.address, Member::PREFIX);
-        gateway.run(&["nft", "-f", "-"], &format!("table ip doors {{ chain out {{ type nat hook prerouting priority -100; {rule}; }}; }}")).await?;
+        let rule = format!(
+            "meta pkttype host ip daddr != {}/{} ip daddr {network} meta l4proto tcp redirect to :{OUTWARD_PORT}",
+            member.address,
+            Member::PREFIX
+        );
+        gateway
+            .run(
+                &["nft", "-f", "-"],
+                &format!("table ip doors {{ chain out {{ type nat hook prerouting priority -100; {rule}; }}; }}"),
+            )
+            .await?;
     }
     Ok(())
 }

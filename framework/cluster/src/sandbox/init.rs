@@ -42,7 +42,11 @@ pub fn init(spec: &str) -> Result<()> {
     let agent_socket = UnixListener::bind(socket)?;
     let host_network = fs::File::open("/proc/self/ns/net")?.into_file();
 
-    let namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWUTS | UnshareFlags::NEWIPC | UnshareFlags::NEWCGROUP;
+    let namespaces = UnshareFlags::NEWNS
+        | UnshareFlags::NEWNET
+        | UnshareFlags::NEWUTS
+        | UnshareFlags::NEWIPC
+        | UnshareFlags::NEWCGROUP;
     // SAFETY: only sharing the file table can break Rust's guarantees, and this leaves it shared.
     unsafe { rustix::thread::unshare_unsafe(namespaces)? };
     rustix::system::sethostname(spec.name.as_bytes())?;
@@ -57,12 +61,16 @@ pub fn init(spec: &str) -> Result<()> {
 
     let addresses = spec.doors.open(host_network)?;
     let mut agent = Command::new(Path::new(BIN).join("volquake"));
-    agent.args(["internal", "agent"]).env("PATH", format!("{BIN}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"));
+    agent
+        .args(["internal", "agent"])
+        .env("PATH", format!("{BIN}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"));
     let pid = agent.stdin(OwnedFd::from(agent_socket)).stdout(std::io::stderr()).spawn()?.id();
     drop(agent);
     println!("{}", serde_json::to_string(&addresses)?);
     loop {
-        if let Some((_, status)) = wait(WaitOptions::empty())?.filter(|(ended, _)| ended.as_raw_nonzero().get() as u32 == pid) {
+        if let Some((_, status)) =
+            wait(WaitOptions::empty())?.filter(|(ended, _)| ended.as_raw_nonzero().get() as u32 == pid)
+        {
             bail!("the agent ended: {status:?}");
         }
     }

@@ -17,9 +17,12 @@ use volquake_history::Site;
 
 use super::{Settings, gateway, machine::*, node::SandboxNode};
 use crate::{
-    Backend, BackendAddress, Cluster, Lab, Node, Undo, install::Tenant, remote::{self, RemoteNode}, vm::{self, Guests},
+    Backend, BackendAddress, Cluster, Lab, Node, Undo,
     bootstrap::{self, BIN, Control, Member, Plan, Worker},
     host::{Ledger, cgroup::Cgroup},
+    install::Tenant,
+    remote::{self, RemoteNode},
+    vm::{self, Guests},
 };
 
 /// How much of the end of each log goes into a report.
@@ -58,7 +61,10 @@ impl SandboxLab {
         let member = Member::gateway();
         let from_nodes = backend.map(|backend| SocketAddr::from((member.address, backend.port)));
         let sites = [Site::First, Site::Second];
-        let guests = sites.into_iter().filter(|_| settings.guests.is_some()).flat_map(|site| Member::nodes(site, node_count(&settings, site)));
+        let guests = sites
+            .into_iter()
+            .filter(|_| settings.guests.is_some())
+            .flat_map(|site| Member::nodes(site, node_count(&settings, site)));
         let ssh = guests.map(|guest| SocketAddr::from((guest.address, vm::SSH_PORT)));
         let targets: Vec<SocketAddr> = sites.map(Member::api).into_iter().chain(from_nodes).chain(ssh).collect();
         let gateway = Machine::create(&ground, member, 0).await?;
@@ -66,7 +72,8 @@ impl SandboxLab {
         let doors: HashMap<_, _> = targets.into_iter().zip(doors).collect();
         gateway::make_switch(&gateway.agent(), &settings.allowed).await?;
         if let Some(Backend { arguments, env, .. }) = backend {
-            let mut service = bootstrap::service("backend", ["volquake".to_owned()].into_iter().chain(arguments.clone()).collect());
+            let mut service =
+                bootstrap::service("backend", ["volquake".to_owned()].into_iter().chain(arguments.clone()).collect());
             service.env = env.clone();
             gateway.agent().ask::<()>(Request::Start(service)).await?;
         }
@@ -77,7 +84,8 @@ impl SandboxLab {
 
     async fn control_plane(&self, plan: &Arc<Plan>) -> Result<Control> {
         let machine = Machine::create(&self.ground, Member::control(plan.site), 0).await?;
-        let control = Control::new(plan.clone(), machine.agent(), &machine.etc(), self.doors[&Member::api(plan.site)]).await?;
+        let control =
+            Control::new(plan.clone(), machine.agent(), &machine.etc(), self.doors[&Member::api(plan.site)]).await?;
         machine.boot_on(&self.gateway).await?;
         self.others.lock().push((machine.member.name.clone(), machine.agent()));
         machine.agent().run(&["ip", "-batch", "-"], &plan.network(&machine.member)).await?;
@@ -110,7 +118,13 @@ impl Lab for SandboxLab {
 
     async fn cluster(&self, site: Site) -> Result<Cluster> {
         let settings = &self.settings;
-        let mut plan = Plan::new(site, settings.release.clone(), settings.timers, node_count(settings, site), settings.images.agent.clone())?;
+        let mut plan = Plan::new(
+            site,
+            settings.release.clone(),
+            settings.timers,
+            node_count(settings, site),
+            settings.images.agent.clone(),
+        )?;
         plan.archives = settings.archives().map(|(name, _)| name).collect();
         plan.allowed = settings.allowed.clone();
         plan.slowness = settings.guests.as_ref().map_or(1, Guests::slowness);
@@ -121,8 +135,14 @@ impl Lab for SandboxLab {
         try_join_all(nodes.iter().map(|node| node.start_kubelet())).await?;
         control.wait_for_nodes().await?;
         if settings.guests.is_some() && site == Site::First {
-            let doors = plan.nodes.iter().map(|node| (node.name.as_str(), self.doors[&(node.address, vm::SSH_PORT).into()]));
-            vm::write_inventory(&control.kubeconfig.with_file_name("nodes.json"), &self.gateway, &self.ground.executable, doors)?;
+            let doors =
+                plan.nodes.iter().map(|node| (node.name.as_str(), self.doors[&(node.address, vm::SSH_PORT).into()]));
+            vm::write_inventory(
+                &control.kubeconfig.with_file_name("nodes.json"),
+                &self.gateway,
+                &self.ground.executable,
+                doors,
+            )?;
         }
         Ok(Cluster {
             client: control.client.clone(),

@@ -134,7 +134,8 @@ impl Machine {
             }
         });
         let (pid, ready) = answer.recv()?.context("cannot start a machine")?;
-        let failed = || anyhow!("{} did not boot: {}", self.member.name, fs::read_to_string(&log).unwrap_or_default().trim());
+        let failed =
+            || anyhow!("{} did not boot: {}", self.member.name, fs::read_to_string(&log).unwrap_or_default().trim());
         let addresses = serde_json::from_str(&ready.ok_or_else(failed)?)?;
         *self.power.lock() = Some(Running { pid, cgroup });
         Ok(addresses)
@@ -147,7 +148,11 @@ impl Machine {
         // Each end is made in its own namespace, so the host's never sees the link.
         let cable = format!("link add v{pid} netns {switch} type veth peer name eth0 address {mac} netns {pid}");
         spawn_blocking(move || run(tool("ip").args(cable.split(' ')))).await??;
-        gateway.agent().run(&["ip", "link", "set", &format!("v{pid}"), "master", gateway::SWITCH, "up"], "").await.map(drop)
+        gateway
+            .agent()
+            .run(&["ip", "link", "set", &format!("v{pid}"), "master", gateway::SWITCH, "up"], "")
+            .await
+            .map(drop)
     }
 
     /// The cable and the disk go first. Killing the processes alone would flush, unmount and close everything cleanly.

@@ -21,7 +21,13 @@ pub use init::init;
 pub(crate) use {gateway::SWITCH, machine::Machine};
 
 pub use crate::bootstrap::{DEFAULT_VERSION, Release};
-use crate::{bootstrap::{BIN, IMAGES}, Backend, Lab, Provider, Timers, host::Estate, image::Images, vm::Guests};
+use crate::{
+    Backend, Lab, Provider, Timers,
+    bootstrap::{BIN, IMAGES},
+    host::Estate,
+    image::Images,
+    vm::Guests,
+};
 
 pub struct Settings {
     pub estate: Arc<Estate>,
@@ -48,7 +54,8 @@ impl Settings {
     /// The name that each image archive has on the nodes, and its path on the host.
     fn archives(&self) -> impl Iterator<Item = (String, &PathBuf)> {
         let all = std::iter::once(&self.images.archive).chain(&self.archives);
-        all.enumerate().map(|(number, path)| (format!("{number}-{}", path.file_name().unwrap_or_default().display()), path))
+        all.enumerate()
+            .map(|(number, path)| (format!("{number}-{}", path.file_name().unwrap_or_default().display()), path))
     }
 }
 

@@ -7,7 +7,10 @@ use async_trait::async_trait;
 use volquake_agent::{Agent, Request};
 
 use super::machine::Machine;
-use crate::{Node, bootstrap::{ETC, Worker, start}};
+use crate::{
+    Node,
+    bootstrap::{ETC, Worker, start},
+};
 
 pub(super) struct SandboxNode {
     pub machine: Arc<Machine>,

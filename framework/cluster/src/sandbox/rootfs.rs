@@ -28,8 +28,16 @@ const MASKED: [(&str, &str); 6] = [
     ("kernel/keys/root_maxbytes", "25000000"),
 ];
 
-const CHARACTER_DEVICES: [(&str, u32, u32); 8] =
-    [("null", 1, 3), ("zero", 1, 5), ("full", 1, 7), ("random", 1, 8), ("urandom", 1, 9), ("kmsg", 1, 11), ("tty", 5, 0), ("fuse", 10, 229)];
+const CHARACTER_DEVICES: [(&str, u32, u32); 8] = [
+    ("null", 1, 3),
+    ("zero", 1, 5),
+    ("full", 1, 7),
+    ("random", 1, 8),
+    ("urandom", 1, 9),
+    ("kmsg", 1, 11),
+    ("tty", 5, 0),
+    ("fuse", 10, 229),
+];
 
 struct Root(PathBuf);
 
@@ -69,7 +77,8 @@ impl Root {
 pub(super) fn enter(spec: &Spec) -> Result<()> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     let root = Root(spec.folder.join("root"));
-    mount(loops::path(spec.disk), &root.0, "ext4", MountFlags::NOATIME, c"noinit_itable,discard").context("cannot mount the disk")?;
+    mount(loops::path(spec.disk), &root.0, "ext4", MountFlags::NOATIME, c"noinit_itable,discard")
+        .context("cannot mount the disk")?;
     programs(&root, spec)?;
     identity(&root, &spec.name)?;
     root.bind(&spec.folder.join(ETC_FOLDER), ETC, false)?;
@@ -90,7 +99,9 @@ pub(super) fn enter(spec: &Spec) -> Result<()> {
 }
 
 fn programs(root: &Root, spec: &Spec) -> Result<()> {
-    for path in ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs"].map(Path::new) {
+    for path in ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs"]
+        .map(Path::new)
+    {
         match std::fs::read_link(path) {
             Ok(target) => drop(symlink(target, root.path(path))),
             Err(_) if path.exists() => root.bind(path, path, false)?,
@@ -160,7 +171,9 @@ fn devices(root: &Root, spec: &Spec) -> Result<()> {
     for path in spec.loops.iter().copied().map(loops::path) {
         mknodat(CWD, root.path(&path), FileType::BlockDevice, 0o660.into(), path.metadata()?.rdev())?;
     }
-    for (name, target) in [("fd", "/proc/self/fd"), ("ptmx", "pts/ptmx"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2")] {
+    for (name, target) in
+        [("fd", "/proc/self/fd"), ("ptmx", "pts/ptmx"), ("stdin", "fd/0"), ("stdout", "fd/1"), ("stderr", "fd/2")]
+    {
         symlink(target, root.path("/dev").join(name))?;
     }
     Ok(())

@@ -12,6 +12,7 @@ else
     mount -o ro LABEL=vq-programs /opt/volquake
     modprobe -a overlay loop fuse virtio_net
     cat "$etc/hostname" >/proc/sys/kernel/hostname
+    echo "127.0.0.1 localhost $(cat "$etc/hostname")" >/etc/hosts
     echo 1 >/proc/sys/net/ipv4/ip_forward
     card=$(grep -lFf "$etc/mac" /sys/class/net/*/address | cut -d/ -f5)
     [ "$card" = eth0 ] || ip link set "$card" down name eth0

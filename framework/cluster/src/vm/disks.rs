@@ -38,24 +38,41 @@ fn pack(folder: &Path, label: &str, bytes: u64, image: &Path) -> Result<()> {
 /// containerd and runc come from there.
 pub(super) fn system(cache: &Cache) -> Result<PathBuf> {
     let release = fs::read_to_string("/etc/os-release")?;
-    let field = |name: &str| release.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.trim_matches('"')));
+    let field = |name: &str| {
+        release.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.trim_matches('"')))
+    };
     let suite = field("VERSION_CODENAME").context("the host is not Debian or Ubuntu; give --vm-image a cloud image")?;
-    let kernel = if field("ID") == Some("ubuntu") { "linux-image-virtual,initramfs-tools" } else { "linux-image-cloud-amd64" };
+    let kernel =
+        if field("ID") == Some("ubuntu") { "linux-image-virtual,initramfs-tools" } else { "linux-image-cloud-amd64" };
     let recipe = crc(&[START, PACKAGES, MASKED].concat());
     cache.entry(&format!("vm-{suite}-{recipe}"), |folder| {
         tracing::info!("building the guests' system from {suite}, once");
-        let mirrors = run(tool("apt-get").args(["indextargets", "--format", "$(REPO_URI)", &format!("Release: {suite}"), "Component: main"]))?;
+        let mirrors = run(tool("apt-get").args([
+            "indextargets",
+            "--format",
+            "$(REPO_URI)",
+            &format!("Release: {suite}"),
+            "Component: main",
+        ]))?;
         let mirror = mirrors.lines().next().context("APT knows no mirror of this release; run `apt-get update`")?;
         let root = folder.join("root");
-        run(tool("mmdebstrap").args(["--mode=root", "--variant=essential", &format!("--include={PACKAGES},{kernel}"), suite]).arg(&root).arg(mirror))?;
+        run(tool("mmdebstrap")
+            .args(["--mode=root", "--variant=essential", &format!("--include={PACKAGES},{kernel}"), suite])
+            .arg(&root)
+            .arg(mirror))?;
 
         let units = root.join("etc/systemd/system");
-        fs::write(units.join("volquake.service"), format!("[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sh -c '{START}'\n"))?;
+        fs::write(
+            units.join("volquake.service"),
+            format!("[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sh -c '{START}'\n"),
+        )?;
         fs::create_dir_all(units.join("multi-user.target.wants"))?;
         fs::os::unix::fs::symlink("../volquake.service", units.join("multi-user.target.wants/volquake.service"))?;
         MASKED.split(' ').try_for_each(|unit| fs::os::unix::fs::symlink("/dev/null", units.join(unit)))?;
         for (start, name) in [("vmlinuz-", "kernel"), ("initrd.img-", "initrd")] {
-            let found = fs::read_dir(root.join("boot"))?.flatten().find(|file| file.file_name().to_string_lossy().starts_with(start));
+            let found = fs::read_dir(root.join("boot"))?
+                .flatten()
+                .find(|file| file.file_name().to_string_lossy().starts_with(start));
             fs::rename(found.with_context(|| format!("the system has no {name}"))?.path(), folder.join(name))?;
         }
         pack(&root, "system", 16 << 30, &folder.join("system"))?;
@@ -71,7 +88,11 @@ fn crc(text: &str) -> String {
 pub(super) fn programs(settings: &Settings) -> Result<PathBuf> {
     let (root, image) = (settings.estate.folder.join("programs"), settings.estate.folder.join("programs.img"));
     let mut bytes = 256 << 20;
-    for (source, inside) in settings.files().into_iter().filter(|(_, inside)| !inside.ends_with("kube-apiserver") && !inside.ends_with("kube-controller-manager")) {
+    for (source, inside) in settings
+        .files()
+        .into_iter()
+        .filter(|(_, inside)| !inside.ends_with("kube-apiserver") && !inside.ends_with("kube-controller-manager"))
+    {
         let target = root.join(inside.strip_prefix("/opt/volquake")?);
         fs::create_dir_all(target.with_file_name(""))?;
         bytes += source.metadata()?.len() * 9 / 8;
@@ -99,8 +120,13 @@ pub(super) fn settings(worker: &Worker, shared: &Path, door: SocketAddr) -> Resu
     worker.write_files(&etc)?;
     let sshd = ("volquake-sshd", format!("/usr/sbin/sshd -D -f {ETC}/sshd_config"));
     for (unit, command) in worker.daemons().into_iter().chain([sshd]) {
-        let service = format!("ExecStart={command}\nEnvironment=PATH={BIN}:/usr/sbin:/usr/bin:/sbin:/bin\nKillMode=process\nRestart=always\nRestartSec=1");
-        fs::write(etc.join(format!("units/{unit}.service")), format!("[Unit]\nStartLimitIntervalSec=0\n[Service]\n{service}\n"))?;
+        let service = format!(
+            "ExecStart={command}\nEnvironment=PATH={BIN}:/usr/sbin:/usr/bin:/sbin:/bin\nKillMode=process\nRestart=always\nRestartSec=1"
+        );
+        fs::write(
+            etc.join(format!("units/{unit}.service")),
+            format!("[Unit]\nStartLimitIntervalSec=0\n[Service]\n{service}\n"),
+        )?;
     }
     let sshd_config = format!(
         "Port {SSH_PORT}\nHostKey {ETC}/host-key\nAuthorizedKeysFile {ETC}/authorized-keys\nStrictModes no\nUsePAM no\n\
@@ -114,7 +140,10 @@ pub(super) fn settings(worker: &Worker, shared: &Path, door: SocketAddr) -> Resu
         (etc.join("authorized-keys"), key_pair(&shared.join(CLIENT_KEY))?),
         (seed.join("meta-data"), json!({"instance-id": name, "local-hostname": name}).to_string()),
         (seed.join("network-config"), json!({"config": "disabled"}).to_string()),
-        (seed.join("user-data"), format!("#cloud-config\n{}\n", json!({"bootcmd": [START], "ssh_genkeytypes": ["ed25519"]}))),
+        (
+            seed.join("user-data"),
+            format!("#cloud-config\n{}\n", json!({"bootcmd": [START], "ssh_genkeytypes": ["ed25519"]})),
+        ),
     ];
     files.iter().try_for_each(|(path, text)| fs::write(path, text))?;
     let host_key = key_pair(&etc.join("host-key"))?;
@@ -123,5 +152,13 @@ pub(super) fn settings(worker: &Worker, shared: &Path, door: SocketAddr) -> Resu
     let known_hosts = shared.join(KNOWN_HOSTS);
     let mut known = fs::OpenOptions::new().create(true).append(true).open(&known_hosts)?;
     write!(known, "[{}]:{} {host_key}", door.ip(), door.port())?;
-    Ok(Login { host: door.ip().to_string(), port: door.port(), user: "root".into(), key: Some(shared.join(CLIENT_KEY)), sudo: false, known_hosts, bastion: None })
+    Ok(Login {
+        host: door.ip().to_string(),
+        port: door.port(),
+        user: "root".into(),
+        key: Some(shared.join(CLIENT_KEY)),
+        sudo: false,
+        known_hosts,
+        bastion: None,
+    })
 }

@@ -41,7 +41,10 @@ pub struct Guests {
 }
 
 pub fn requirements(own_image: bool) -> Vec<Requirement> {
-    let mut requirements = vec![Requirement::tool("qemu-system-x86_64", "qemu-system-x86"), Requirement::tool("ssh-keygen", "openssh-client")];
+    let mut requirements = vec![
+        Requirement::tool("qemu-system-x86_64", "qemu-system-x86"),
+        Requirement::tool("ssh-keygen", "openssh-client"),
+    ];
     requirements.extend((!own_image).then(|| Requirement::tool("mmdebstrap", "mmdebstrap")));
     requirements
 }
@@ -49,7 +52,8 @@ pub fn requirements(own_image: bool) -> Vec<Requirement> {
 /// `/dev/kvm` can exist on a processor that cannot virtualise.
 fn kvm_works() -> bool {
     let flags = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    flags.split_whitespace().any(|flag| flag == "vmx" || flag == "svm") && std::fs::File::options().write(true).open("/dev/kvm").is_ok()
+    flags.split_whitespace().any(|flag| flag == "vmx" || flag == "svm")
+        && std::fs::File::options().write(true).open("/dev/kvm").is_ok()
 }
 
 impl Guests {
@@ -57,7 +61,9 @@ impl Guests {
     pub fn new(cloud_image: Option<&Path>, cache: &Cache) -> Result<Self> {
         let files = match cloud_image {
             Some(image) => vec![(fs::canonicalize(image)?, "system")],
-            None => disks::system(cache).map(|folder| ["system", "kernel", "initrd"].map(|name| (folder.join(name), name)))?.into(),
+            None => disks::system(cache)
+                .map(|folder| ["system", "kernel", "initrd"].map(|name| (folder.join(name), name)))?
+                .into(),
         };
         Ok(Guests { files, cloud: cloud_image.is_some(), kvm: kvm_works() })
     }
@@ -83,7 +89,9 @@ impl Guests {
     fn command(&self, worker: &Worker) -> Vec<String> {
         let (name, mac) = (&worker.member.name, worker.member.mac());
         let system = match self.cloud {
-            true => format!("-drive if=virtio,format=raw,readonly=on,file.driver=vvfat,file.dir={ETC}/{name}/cloud-init,file.label=CIDATA"),
+            true => format!(
+                "-drive if=virtio,format=raw,readonly=on,file.driver=vvfat,file.dir={ETC}/{name}/cloud-init,file.label=CIDATA"
+            ),
             false => format!("-kernel {DISKS}/kernel -initrd {DISKS}/initrd"),
         };
         let line = format!(
@@ -95,7 +103,8 @@ impl Guests {
              -device virtio-rng-pci -serial file:{LOGS}/{name}.console.log -qmp unix:{LOGS}/{name}.qmp,server=on,wait=off",
             if self.kvm { "-accel kvm -cpu host -smp 2" } else { "-accel tcg -cpu Nehalem" },
         );
-        let kernel = ["-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off"].into_iter().filter(|_| !self.cloud);
+        let kernel =
+            ["-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off"].into_iter().filter(|_| !self.cloud);
         line.split_whitespace().chain(kernel).map(String::from).collect()
     }
 
@@ -103,7 +112,8 @@ impl Guests {
     pub(crate) async fn boot(&self, worker: &Worker, gateway: &Machine, door: SocketAddr) -> Result<Arc<RemoteNode>> {
         let (name, host) = (&worker.member.name, gateway.agent());
         let login = disks::settings(worker, &gateway.etc(), door)?;
-        host.run(&["ip", "-batch", "-"], &format!("tuntap add {name} mode tap\nlink set {name} master {SWITCH} up\n")).await?;
+        host.run(&["ip", "-batch", "-"], &format!("tuntap add {name} mode tap\nlink set {name} master {SWITCH} up\n"))
+            .await?;
         host.ask::<()>(Request::Start(bootstrap::service(&format!("{name}.qemu"), self.command(worker)))).await?;
 
         let mut node = RemoteNode::new(name, ssh::dial(login, disks::AGENT.into(), "/var/lib/kubelet".into(), None));
@@ -124,7 +134,12 @@ impl Guests {
 }
 
 /// Writes the file with which `--provider existing --nodes` can use these guests.
-pub(crate) fn write_inventory<'a>(path: &Path, gateway: &Machine, executable: &Path, doors: impl Iterator<Item = (&'a str, SocketAddr)>) -> Result<()> {
+pub(crate) fn write_inventory<'a>(
+    path: &Path,
+    gateway: &Machine,
+    executable: &Path,
+    doors: impl Iterator<Item = (&'a str, SocketAddr)>,
+) -> Result<()> {
     let [executable, monitors] = [executable, &gateway.logs()].map(|path| quote(&path.to_string_lossy()));
     let power = |state| format!(r#"{executable} internal guest-power {monitors} "$VOLQUAKE_NODE" {state}"#);
     let inventory = json!({

@@ -29,7 +29,9 @@ impl Power for Monitors {
             loop {
                 match monitor.receive::<Value>().await? {
                     answer if answer.get("return").is_some() => break,
-                    answer if answer.get("error").is_some() => bail!("QEMU refused {command}: {}", answer["error"]["desc"]),
+                    answer if answer.get("error").is_some() => {
+                        bail!("QEMU refused {command}: {}", answer["error"]["desc"])
+                    }
                     _ => {}
                 }
             }

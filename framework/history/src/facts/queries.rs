@@ -88,7 +88,8 @@ impl Facts {
     /// The first sign that the backend no longer has the volume.
     pub fn destruction(&self, volume: &VolumeFacts) -> Option<Destruction> {
         let known_since = self.pvs_of(volume).map(Timeline::first_seen).min()?;
-        let deleted = self.calls.iter().find(|call| call.is(Method::DeleteVolume, volume) && call.succeeded().is_some());
+        let deleted =
+            self.calls.iter().find(|call| call.is(Method::DeleteVolume, volume) && call.succeeded().is_some());
         let deleted = deleted.map(|call| (call.at, format!("DeleteVolume succeeded at {}", call.at)));
         // A backend's list may lag, so absence counts only once the volume has been listed.
         let lists = |inventory: &Inventory| inventory.volumes.iter().any(|asset| volume.has_handle(&asset.handle));

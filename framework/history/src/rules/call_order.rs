@@ -31,8 +31,11 @@ fn outstanding<'a>(earlier: &'a [&CallFacts], method: Method, at: At) -> impl It
     earlier.iter().copied().filter(move |made| {
         let undoes = |undo: &&CallFacts| {
             let same_place = undo.call.node.is_none() || undo.call.node == made.call.node;
-            Some(undo.call.method) == method.opposite() && same_place && undo.call.path == made.call.path
-                && undo.at > made.at && done(undo)
+            Some(undo.call.method) == method.opposite()
+                && same_place
+                && undo.call.path == made.call.path
+                && undo.at > made.at
+                && done(undo)
         };
         made.call.method == method && done(made) && !earlier.iter().any(undoes)
     })
@@ -45,7 +48,8 @@ fn out_of_order(facts: &Facts, call: &CallFacts, earlier: &[&CallFacts]) -> Opti
         return None;
     }
     let same_node = |other: &&CallFacts| other.call.node == call.call.node;
-    let never = |method| !earlier.iter().filter(|c| same_node(c)).any(|c| c.call.method == method && c.succeeded().is_some());
+    let never =
+        |method| !earlier.iter().filter(|c| same_node(c)).any(|c| c.call.method == method && c.succeeded().is_some());
     let excused = |made: &CallFacts, kinds: &[FaultKind]| {
         made.call.node.as_ref().is_some_and(|node| facts.node_suffered(node, kinds, made.at, call.at))
     };
@@ -93,12 +97,17 @@ fn not_idempotent(facts: &Facts, call: &CallFacts, same_subject: &[&CallFacts]) 
         let repeat = other.call.method == call.call.method && other.call.node == call.call.node;
         ours && !repeat && other.call.method.opposite().is_some() && undoes_or_moves(other, call)
     });
-    let disturbed = call.call.node.as_ref().is_some_and(|node| {
-        facts.node_suffered(node, &[FaultKind::PowerOff, FaultKind::Freeze], first.at, *at)
-    }) || facts.faults_during(first.at, *at).any(|f| matches!(f.kind, FaultKind::CutStorage | FaultKind::Backend));
+    let disturbed = call
+        .call
+        .node
+        .as_ref()
+        .is_some_and(|node| facts.node_suffered(node, &[FaultKind::PowerOff, FaultKind::Freeze], first.at, *at))
+        || facts.faults_during(first.at, *at).any(|f| matches!(f.kind, FaultKind::CutStorage | FaultKind::Backend));
     let answer = match (&reply.created, first.created()) {
         _ if changed || facts.call_gaps.iter().any(|(gap, _)| *gap > first.at && gap < at) => return None,
-        (Some(second), Some(original)) if second != original => format!("made {second}, where the first made {original}"),
+        (Some(second), Some(original)) if second != original => {
+            format!("made {second}, where the first made {original}")
+        }
         _ if reply.code != Code::Ok && !disturbed => format!("failed with {}: {}", reply.code, reply.message),
         _ => return None,
     };

@@ -11,7 +11,8 @@ pub(super) fn check(facts: &Facts, rule: Rule) -> Vec<Finding> {
             let pending = stall.pending.iter().filter(|item| item.rule == Some(rule) && item.blame == blame);
             let items: Vec<&str> = pending.map(|item| item.what.as_str()).collect();
             if !items.is_empty() {
-                let mut message = format!("at the deadline, {}: {}", stall.at, items[..items.len().min(SHOWN)].join("; "));
+                let mut message =
+                    format!("at the deadline, {}: {}", stall.at, items[..items.len().min(SHOWN)].join("; "));
                 if items.len() > SHOWN {
                     message += &format!("; and {} more", items.len() - SHOWN);
                 }

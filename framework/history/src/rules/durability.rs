@@ -56,7 +56,9 @@ fn lost(facts: &Facts, volume: &VolumeFacts, reader: &SessionFacts, at: At, read
         Err(_) if facts.storage_disturbed(node, reader.opened, at) => return None,
         Err(error) => {
             let count = owed.len();
-            return finding(format!("{volume} holds {count} acknowledged records, but pod {name} on {node} could not read it at {at}: {error}"));
+            return finding(format!(
+                "{volume} holds {count} acknowledged records, but pod {name} on {node} could not read it at {at}: {error}"
+            ));
         }
     };
 
@@ -109,9 +111,10 @@ fn corrupt(volume: &VolumeFacts, reader: &SessionFacts) -> Option<Finding> {
 
 fn destroyed(facts: &Facts, volume: &VolumeFacts) -> Option<Finding> {
     let Destruction { at, evidence, blame, hazard } = facts.destruction(volume)?;
-    let claim = facts.claims_of(volume.name()).filter_map(|claim| claim.at(at)).find(|claim| {
-        claim.life == Life::Live && !facts.ordered(&Order::DeleteClaim(claim.uid.clone()), at)
-    })?;
+    let claim = facts
+        .claims_of(volume.name())
+        .filter_map(|claim| claim.at(at))
+        .find(|claim| claim.life == Life::Live && !facts.ordered(&Order::DeleteClaim(claim.uid.clone()), at))?;
     let message = format!(
         "{volume} was destroyed with {} acknowledged records, though its claim in the {} cluster was not deleted: {evidence}",
         owed(facts, volume, at).len(),

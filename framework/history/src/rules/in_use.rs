@@ -40,8 +40,12 @@ fn taken_from(facts: &Facts, session: &SessionFacts) -> Option<Finding> {
     let &Loss { at, blame, hazard, .. } = losses.first()?;
     let how: Vec<&str> = losses.iter().take(5).map(|loss| loss.how.as_str()).collect();
     let Session { name, node, .. } = &session.session;
-    let last = session.acks().next_back().map(|(at, write)| format!(". Its last acknowledged record is {}, at {at}", write.record));
-    let message = format!("{volume} was taken from running pod {name} on {node}: {}{}", how.join("; "), last.unwrap_or_default());
+    let last = session
+        .acks()
+        .next_back()
+        .map(|(at, write)| format!(". Its last acknowledged record is {}, at {at}", write.record));
+    let message =
+        format!("{volume} was taken from running pod {name} on {node}: {}{}", how.join("; "), last.unwrap_or_default());
     Some(Finding { hazard, ..Finding::new(Rule::InUse, blame, at, message) })
 }
 
@@ -53,7 +57,11 @@ fn stranded(facts: &Facts, session: &SessionFacts, at: At) -> bool {
         && facts.pods.get(pod).and_then(|pod| pod.at(at.plus_lag())).is_some_and(|pod| pod.life == Life::Live)
 }
 
-fn teardown_calls<'a>(facts: &'a Facts, session: &'a SessionFacts, volume: &'a VolumeFacts) -> impl Iterator<Item = Loss> {
+fn teardown_calls<'a>(
+    facts: &'a Facts,
+    session: &'a SessionFacts,
+    volume: &'a VolumeFacts,
+) -> impl Iterator<Item = Loss> {
     (facts.calls.iter().filter(|call| call.is_on(&session.session.node)))
         .filter(|call| {
             call.is(Method::NodeUnstageVolume, volume)
@@ -93,7 +101,8 @@ fn detachments<'a>(facts: &'a Facts, session: &'a SessionFacts, volume: &'a Volu
 fn claim_removal(facts: &Facts, session: &SessionFacts) -> Option<Loss> {
     let site = facts.pods.get(&session.session.pod)?.latest().site;
     let claims = facts.claims_of(&session.session.volume).filter(|claim| claim.latest().site == site);
-    let at = claims.filter_map(|claim| claim.first(|state| state.life == Life::Gone)).find(|at| *at > session.opened)?;
+    let at =
+        claims.filter_map(|claim| claim.first(|state| state.life == Life::Gone)).find(|at| *at > session.opened)?;
     Some(loss(at, Blame::Kubernetes, format!("its claim was removed at {at}")))
 }
 
@@ -113,6 +122,7 @@ fn admitted_to_deleted_claim(facts: &Facts, timeline: &Timeline<Pod>) -> Option<
         .filter(|claim| claim.at(at).is_some_and(|state| state.site == pod.site && state.life == Life::Terminating))
         .find_map(|claim| claim.first(|state| state.life == Life::Terminating))
         .filter(|deleted| deleted.plus_lag() < timeline.first_seen())?;
-    let message = format!("pod {} was scheduled at {at}, though claim {} was deleted at {deleted}", pod.name, pod.volume);
+    let message =
+        format!("pod {} was scheduled at {at}, though claim {} was deleted at {deleted}", pod.name, pod.volume);
     Some(Finding::new(Rule::InUse, Blame::Kubernetes, at, message))
 }

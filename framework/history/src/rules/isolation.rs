@@ -6,9 +6,11 @@ use super::{durability::lineage, ranges};
 use crate::*;
 
 pub(super) fn check(facts: &Facts) -> Vec<Finding> {
-    let writes = facts.sessions.iter().flat_map(|s| s.writes.iter().map(|(_, w)| (w.record, s.session.volume.as_str())));
+    let writes =
+        facts.sessions.iter().flat_map(|s| s.writes.iter().map(|(_, w)| (w.record, s.session.volume.as_str())));
     let written_to: HashMap<u64, &str> = writes.collect();
-    let findings = facts.sessions.iter().flat_map(|s| foreign_data(facts, s, &written_to).into_iter().chain(writable(facts, s)));
+    let findings =
+        facts.sessions.iter().flat_map(|s| foreign_data(facts, s, &written_to).into_iter().chain(writable(facts, s)));
     findings.collect()
 }
 
@@ -21,7 +23,9 @@ fn foreign_data(facts: &Facts, reader: &SessionFacts, written_to: &HashMap<u64, 
         let owners = contents.records.iter().filter_map(|(_, record)| Some((*record, *written_to.get(record)?)));
         let strangers: Vec<(u64, &str)> = owners.filter(|(_, owner)| !own.contains(owner)).collect();
         let what = match strangers.first() {
-            Some((_, owner)) => format!("records {} of volume {owner}", ranges(strangers.iter().map(|(record, _)| *record))),
+            Some((_, owner)) => {
+                format!("records {} of volume {owner}", ranges(strangers.iter().map(|(record, _)| *record)))
+            }
             None if contents.foreign.is_empty() => return None,
             None => format!("{} records of an earlier scenario", contents.foreign.len()),
         };
@@ -33,6 +37,9 @@ fn foreign_data(facts: &Facts, reader: &SessionFacts, written_to: &HashMap<u64, 
 fn writable(facts: &Facts, session: &SessionFacts) -> Option<Finding> {
     let Session { name, node, volume, .. } = &session.session;
     let (at, write) = session.acks().next().filter(|_| facts.is_read_only(session))?;
-    let message = format!("pod {name} on {node} has {} read-only, but wrote record {} at {at}", facts.volumes[volume], write.record);
+    let message = format!(
+        "pod {name} on {node} has {} read-only, but wrote record {} at {at}",
+        facts.volumes[volume], write.record
+    );
     Some(Finding::new(Rule::Isolation, Blame::Unknown, at, message))
 }

@@ -37,7 +37,9 @@ impl Rule {
             Rule::InUse | Rule::NoLeak if facts.mounts.is_empty() => Some("no mount table was read"),
             Rule::CallOrder if facts.calls.is_empty() => Some("no CSI call was recorded"),
             Rule::CallOrder if no_controller_calls => Some("no call to the controller plugin was recorded"),
-            Rule::Reclaim if no_inventory && no_controller_calls => Some("no backend inventory and no controller calls"),
+            Rule::Reclaim if no_inventory && no_controller_calls => {
+                Some("no backend inventory and no controller calls")
+            }
             Rule::NoLeak if no_inventory => {
                 Some("nodes and API objects were checked, but not the backend: the driver has no ListVolumes command")
             }

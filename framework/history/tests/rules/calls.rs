@@ -23,7 +23,11 @@ fn an_unstage_needs_a_successful_unpublish() {
 
 #[test]
 fn a_detach_with_no_unstage_needs_a_node_that_is_out_of_service_or_gone() {
-    Story::running().call(ControllerUnpublishVolume, "a", Code::Ok).breaks(CallOrder, Kubernetes, "had not been undone");
+    Story::running().call(ControllerUnpublishVolume, "a", Code::Ok).breaks(
+        CallOrder,
+        Kubernetes,
+        "had not been undone",
+    );
     for kind in [FaultKind::OutOfService, FaultKind::DeleteNode] {
         Story::running().fault(kind, "a").call(ControllerUnpublishVolume, "a", Code::Ok).passes();
     }
@@ -37,7 +41,11 @@ fn a_publish_needs_a_stage_unless_calls_may_have_been_missed() {
 
 #[test]
 fn a_repeat_must_not_be_refused_unless_something_changed() {
-    Story::running().call(NodeStageVolume, "a", Code::AlreadyExists).breaks(CallOrder, Driver, "failed with AlreadyExists: because");
+    Story::running().call(NodeStageVolume, "a", Code::AlreadyExists).breaks(
+        CallOrder,
+        Driver,
+        "failed with AlreadyExists: because",
+    );
     Story::running().fault(FaultKind::CutStorage, "a").call(NodeStageVolume, "a", Code::Internal).passes();
     let mut fenced = Story::running();
     fenced.fault(FaultKind::OutOfService, "a").call(ControllerUnpublishVolume, "a", Code::Ok);

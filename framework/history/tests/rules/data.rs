@@ -45,7 +45,11 @@ fn an_unreadable_volume_is_a_loss_unless_a_fault_explains_it() {
 #[test]
 fn a_corrupt_filesystem_is_a_loss_even_if_every_record_reads() {
     let mut story = Story::running();
-    story.open("data", "a").add(Event::FsCheck { session: 1, errors: Some("bad bitmap".into()) }).read(1, &[(0, 1)], &[]);
+    story.open("data", "a").add(Event::FsCheck { session: 1, errors: Some("bad bitmap".into()) }).read(
+        1,
+        &[(0, 1)],
+        &[],
+    );
     story.breaks(Durability, Driver, "bad bitmap");
 }
 
@@ -74,13 +78,18 @@ fn two_writers_with_no_attach_step_are_known_only_on_a_shared_filesystem() {
 
 #[test]
 fn another_volumes_record_breaks_isolation() {
-    Story::running().volume("new", None).open("new", "a").read(1, &[(0, 1)], &[]).breaks(Isolation, Driver, "records 1 of volume data");
+    Story::running().volume("new", None).open("new", "a").read(1, &[(0, 1)], &[]).breaks(
+        Isolation,
+        Driver,
+        "records 1 of volume data",
+    );
 }
 
 #[test]
 fn a_read_only_pod_must_be_refused() {
     let mut story = Story::running();
-    let reader = Pod { uid: "uid-1".into(), name: "1".into(), volume: "data".into(), read_only: true, ..Pod::default() };
+    let reader =
+        Pod { uid: "uid-1".into(), name: "1".into(), volume: "data".into(), read_only: true, ..Pod::default() };
     story.open("data", "a").add(Event::Pod(reader));
     story.clone().attempt(1, 1, Outcome::Failed("EROFS".into()), false).passes();
     story.write(1, 1).breaks(Isolation, Unknown, "read-only");

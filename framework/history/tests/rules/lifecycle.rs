@@ -10,9 +10,17 @@ fn attachment(life: Life) -> Event {
 
 #[test]
 fn an_unmount_under_a_running_pod_is_blamed_on_whoever_began_it() {
-    Story::running().call(NodeUnpublishVolume, "a", Code::Ok).mounts("a", &[]).write(0, 1).breaks(InUse, Kubernetes, "the kubelet called NodeUnpublishVolume");
+    Story::running().call(NodeUnpublishVolume, "a", Code::Ok).mounts("a", &[]).write(0, 1).breaks(
+        InUse,
+        Kubernetes,
+        "the kubelet called NodeUnpublishVolume",
+    );
     Story::running().mounts("a", &[]).write(0, 1).breaks(InUse, Driver, "its pod's mount was gone");
-    Story::new().mounts("a", &[target("0")]).open("data", "a").mounts("a", &[]).write(0, 0).breaks(InUse, Unknown, "mount was gone");
+    Story::new().mounts("a", &[target("0")]).open("data", "a").mounts("a", &[]).write(0, 0).breaks(
+        InUse,
+        Unknown,
+        "mount was gone",
+    );
 }
 
 #[test]
@@ -40,8 +48,16 @@ fn an_io_error_needs_a_fault_on_that_node() {
 #[test]
 fn a_deleted_claim_stays_for_its_pod_and_takes_no_new_one() {
     let mut story = Story::running();
-    story.add(Event::Order(Order::DeleteClaim("claim-data".into()))).add(Event::Claim(claim("data", Life::Terminating))).write(0, 1).passes();
-    story.clone().add(Event::Claim(claim("data", Life::Gone))).write(0, 2).breaks(InUse, Kubernetes, "its claim was removed");
+    story
+        .add(Event::Order(Order::DeleteClaim("claim-data".into())))
+        .add(Event::Claim(claim("data", Life::Terminating)))
+        .write(0, 1)
+        .passes();
+    story.clone().add(Event::Claim(claim("data", Life::Gone))).write(0, 2).breaks(
+        InUse,
+        Kubernetes,
+        "its claim was removed",
+    );
     story.clone().call(DeleteVolume, "", Code::Ok).write(0, 2).breaks(InUse, Driver, "it was deleted");
     story.later().open("data", "a").breaks(InUse, Kubernetes, "pod 1 was scheduled");
 }
@@ -55,7 +71,11 @@ fn a_volume_is_destroyed_only_once_the_backend_has_listed_it() {
 #[test]
 fn a_retained_volume_goes_only_when_the_scenario_disposes_of_it() {
     let mut story = Story::running();
-    story.list(&[HANDLE]).add(Event::Order(Order::DeleteClaim("claim-data".into()))).add(Event::Pv(pv("data", "Released", Policy::Retain)));
+    story.list(&[HANDLE]).add(Event::Order(Order::DeleteClaim("claim-data".into()))).add(Event::Pv(pv(
+        "data",
+        "Released",
+        Policy::Retain,
+    )));
     story.clone().list(&[]).breaks(Reclaim, Driver, "has the Retain policy");
     story.add(Event::Order(Order::Dispose("data".into()))).list(&[]).passes();
 }
@@ -67,18 +87,30 @@ fn an_imported_volume_that_is_deleted_is_known_only_where_declared() {
         let imported = Pv { uid: "imported".into(), site: Site::Second, ..pv("data", "Released", Policy::Delete) };
         story.open("data", "a").write(0, 0).call(DeleteVolume, "", Code::Ok).add(Event::Pv(imported));
         assert_eq!((story.judge().verdict, story.broken()), (verdict, vec![(Durability, Kubernetes)]));
-        story.volume("other", None).open("other", "a").write(1, 0).read(1, &[], &[]).breaks(Durability, Driver, "volume other");
+        story.volume("other", None).open("other", "a").write(1, 0).read(1, &[], &[]).breaks(
+            Durability,
+            Driver,
+            "volume other",
+        );
     }
 }
 
 #[test]
 fn a_claim_and_a_volume_keep_to_each_other() {
-    Story::running().add(Event::Claim(Claim { pv: Some("pv-2".into()), ..claim("data", Life::Live) })).breaks(Binding, Kubernetes, "to PV pv-2");
+    Story::running().add(Event::Claim(Claim { pv: Some("pv-2".into()), ..claim("data", Life::Live) })).breaks(
+        Binding,
+        Kubernetes,
+        "to PV pv-2",
+    );
 
     let second = Event::Claim(Claim { pv: Some("pv-data".into()), ..claim("second", Life::Live) });
     let taken = Event::Pv(Pv { claim: pv("second", "", Policy::Delete).claim, ..pv("data", "Bound", Policy::Retain) });
     Story::running().add(second.clone()).add(taken.clone()).breaks(Binding, Kubernetes, "without a release");
-    Story::running().add(Event::Pv(pv("data", "Released", Policy::Retain))).add(second.clone()).add(taken.clone()).passes();
+    Story::running()
+        .add(Event::Pv(pv("data", "Released", Policy::Retain)))
+        .add(second.clone())
+        .add(taken.clone())
+        .passes();
     Story::running().add(Event::WatchGap("PVs".into())).add(second).add(taken).passes();
 }
 
@@ -86,15 +118,25 @@ fn a_claim_and_a_volume_keep_to_each_other() {
 fn a_mount_that_stays_is_the_drivers_once_it_was_asked_to_remove_it() {
     let deadline = Event::Deadline(Goal::CleanedUp("uid-0".into()));
     Story::running().add(deadline.clone()).breaks(NoLeak, Kubernetes, "is still mounted on a");
-    Story::running().call(NodeUnpublishVolume, "a", Code::Ok).add(deadline).breaks(NoLeak, Driver, "after NodeUnpublishVolume");
+    Story::running().call(NodeUnpublishVolume, "a", Code::Ok).add(deadline).breaks(
+        NoLeak,
+        Driver,
+        "after NodeUnpublishVolume",
+    );
 }
 
 #[test]
 fn a_delete_volume_must_not_outlive_its_claim_or_its_pv() {
     let mut story = Story::new();
-    story.open("data", "a").write(0, 0).add(Event::Claim(claim("data", Life::Gone))).add(Event::Pv(pv("data", "Released", Policy::Delete)));
+    story.open("data", "a").write(0, 0).add(Event::Claim(claim("data", Life::Gone))).add(Event::Pv(pv(
+        "data",
+        "Released",
+        Policy::Delete,
+    )));
     story.clone().add(Event::Deadline(Goal::Empty)).breaks(Reclaim, Driver, "outlives its claim");
-    story.add(Event::Pv(Pv { life: Life::Gone, ..pv("data", "Released", Policy::Delete) })).list(&[HANDLE, "someone-elses"]);
+    story
+        .add(Event::Pv(Pv { life: Life::Gone, ..pv("data", "Released", Policy::Delete) }))
+        .list(&[HANDLE, "someone-elses"]);
     story.add(Event::Deadline(Goal::Empty)).breaks(NoLeak, Driver, "the backend still has h-data");
     assert!(!story.judge().findings[0].message.contains("someone-elses"));
 }
@@ -104,6 +146,14 @@ fn a_missed_deadline_names_the_failing_call_and_is_inconclusive_with_no_cause() 
     let deadline = Event::Deadline(Goal::Writing { pod: "1".into(), after: At(0), count: 1 });
     let mut story = Story::running();
     assert_eq!(story.clone().add(deadline.clone()).judge().verdict, Verdict::Inconclusive);
-    story.fault(FaultKind::PowerOff, "a").clone().add(deadline.clone()).breaks(Recovery, Unknown, "pod 1 is not writing");
-    story.call(ControllerPublishVolume, "b", Code::Internal).add(deadline).breaks(Recovery, Driver, "failed with Internal: because");
+    story.fault(FaultKind::PowerOff, "a").clone().add(deadline.clone()).breaks(
+        Recovery,
+        Unknown,
+        "pod 1 is not writing",
+    );
+    story.call(ControllerPublishVolume, "b", Code::Internal).add(deadline).breaks(
+        Recovery,
+        Driver,
+        "failed with Internal: because",
+    );
 }

@@ -18,16 +18,35 @@ pub struct Story {
 }
 
 pub fn claim(name: &str, life: Life) -> Claim {
-    Claim { uid: format!("claim-{name}"), name: name.into(), life, phase: "Bound".into(), pv: Some(format!("pv-{name}")), ..Claim::default() }
+    Claim {
+        uid: format!("claim-{name}"),
+        name: name.into(),
+        life,
+        phase: "Bound".into(),
+        pv: Some(format!("pv-{name}")),
+        ..Claim::default()
+    }
 }
 
 pub fn pv(name: &str, phase: &str, policy: Policy) -> Pv {
     let claim = Some(ClaimRef { name: name.into(), uid: Some(format!("claim-{name}")) });
-    Pv { uid: format!("pv-{name}"), name: format!("pv-{name}"), phase: phase.into(), handle: format!("h-{name}"), policy, claim, ..Pv::default() }
+    Pv {
+        uid: format!("pv-{name}"),
+        name: format!("pv-{name}"),
+        phase: phase.into(),
+        handle: format!("h-{name}"),
+        policy,
+        claim,
+        ..Pv::default()
+    }
 }
 
 pub fn target(pod: &str) -> Mount {
-    Mount { path: format!("/pods/uid-{pod}/volumes/kubernetes.io~csi/pv-data/mount"), source: "/dev/sdb".into(), fs: "ext4".into() }
+    Mount {
+        path: format!("/pods/uid-{pod}/volumes/kubernetes.io~csi/pv-data/mount"),
+        source: "/dev/sdb".into(),
+        fs: "ext4".into(),
+    }
 }
 
 impl Story {
@@ -36,7 +55,8 @@ impl Story {
     }
 
     pub fn beginning(begin: Begin) -> Self {
-        let mut story = Story { entries: Vec::new(), disks: BTreeMap::new(), sessions: Vec::new(), calls: 0, record: 0 };
+        let mut story =
+            Story { entries: Vec::new(), disks: BTreeMap::new(), sessions: Vec::new(), calls: 0, record: 0 };
         story.add(Event::Begin(Begin { format: FORMAT, scenario: "story".into(), ..begin }));
         for node in ["a", "b"] {
             story.add(Event::Node(Node { name: node.into(), life: Life::Live, ready: true })).mounts(node, &[]);
@@ -61,7 +81,8 @@ impl Story {
     }
 
     pub fn volume(&mut self, name: &str, origin: Option<Origin>) -> &mut Self {
-        self.add(Event::Volume(Volume { name: name.into(), origin, ..Volume::default() })).add(Event::Claim(claim(name, Life::Live)));
+        self.add(Event::Volume(Volume { name: name.into(), origin, ..Volume::default() }))
+            .add(Event::Claim(claim(name, Life::Live)));
         self.create(name, &format!("h-{name}")).add(Event::Pv(pv(name, "Bound", Policy::Delete)))
     }
 
@@ -87,7 +108,13 @@ impl Story {
         let id = self.sessions.len();
         self.sessions.push(volume.into());
         let (pod, name, node, volume) = (format!("uid-{id}"), id.to_string(), node.to_owned(), volume.to_owned());
-        self.add(Event::Pod(Pod { uid: pod.clone(), name: name.clone(), node: Some(node.clone()), volume: volume.clone(), ..Pod::default() }));
+        self.add(Event::Pod(Pod {
+            uid: pod.clone(),
+            name: name.clone(),
+            node: Some(node.clone()),
+            volume: volume.clone(),
+            ..Pod::default()
+        }));
         self.add(Event::Session(Session { id, pod, name, node, volume }))
     }
 
@@ -113,15 +140,36 @@ impl Story {
         self.exchange(method, HANDLE, Some(node).filter(|node| !node.is_empty()), code, None)
     }
 
-    fn exchange(&mut self, method: Method, subject: &str, node: Option<&str>, code: Code, created: Option<&str>) -> &mut Self {
+    fn exchange(
+        &mut self,
+        method: Method,
+        subject: &str,
+        node: Option<&str>,
+        code: Code,
+        created: Option<&str>,
+    ) -> &mut Self {
         let path = match method {
             Method::NodePublishVolume | Method::NodeUnpublishVolume => Some(target("0").path),
             _ => method.is_node_call().then(|| "/staging".to_owned()),
         };
         let id = self.calls;
         self.calls += 1;
-        self.add(Event::Call(Call { id, method, subject: subject.into(), node: node.map(String::from), path, staged: true, digest: 0 }));
-        self.add(Event::Reply(Reply { call: id, code, message: "because".into(), created: created.map(String::from), injected: false }))
+        self.add(Event::Call(Call {
+            id,
+            method,
+            subject: subject.into(),
+            node: node.map(String::from),
+            path,
+            staged: true,
+            digest: 0,
+        }));
+        self.add(Event::Reply(Reply {
+            call: id,
+            code,
+            message: "because".into(),
+            created: created.map(String::from),
+            injected: false,
+        }))
     }
 
     /// Attaches, stages and publishes `data` on node `a`, where pod 0 then writes record 1 to slot 0.
@@ -157,7 +205,9 @@ impl Story {
     #[track_caller]
     pub fn breaks(&self, rule: Rule, blame: Blame, words: &str) {
         let Judgement { verdict, findings, .. } = self.judge();
-        let found = findings.iter().any(|finding| (finding.rule, finding.blame) == (rule, blame) && finding.message.contains(words));
+        let found = findings
+            .iter()
+            .any(|finding| (finding.rule, finding.blame) == (rule, blame) && finding.message.contains(words));
         assert!(verdict == Verdict::Failed && found, "{verdict}: {findings:#?}");
     }
 }

@@ -8,7 +8,11 @@ use crate::story::*;
 #[test]
 fn a_run_that_proves_nothing_is_inconclusive() {
     let unfired = Event::Deadline(Goal::Trapped { method: Method::CreateVolume, after: At(0) });
-    for story in [Story::new().open("data", "a"), Story::running().add(Event::Trouble("oops".into())), Story::running().add(unfired)] {
+    for story in [
+        Story::new().open("data", "a"),
+        Story::running().add(Event::Trouble("oops".into())),
+        Story::running().add(unfired),
+    ] {
         assert_eq!(story.judge().verdict, Verdict::Inconclusive);
     }
 }

@@ -26,7 +26,14 @@ pub(super) struct Conductor {
 }
 
 impl Conductor {
-    pub(super) fn new(line: Line, number: u64, summary: Summary, node: Option<String>, audience: Option<Audience>, answers: mpsc::UnboundedReceiver<Answer>) -> Self {
+    pub(super) fn new(
+        line: Line,
+        number: u64,
+        summary: Summary,
+        node: Option<String>,
+        audience: Option<Audience>,
+        answers: mpsc::UnboundedReceiver<Answer>,
+    ) -> Self {
         Conductor { line, number, summary, node, audience, answers, attempts: Vec::new() }
     }
 
@@ -81,7 +88,9 @@ impl Conductor {
             Action::KillPlugin => {
                 self.pass().await?;
                 let fault = Fault { kind: FaultKind::KillPlugin, target: self.line.pod.name.clone() };
-                [Event::Fault(fault.clone()), Event::Healed(fault), trapped].into_iter().for_each(|event| self.record(event));
+                [Event::Fault(fault.clone()), Event::Healed(fault), trapped]
+                    .into_iter()
+                    .for_each(|event| self.record(event));
                 self.line.kill_plugin();
                 return Some(Command::Refuse(Code::Unavailable));
             }
@@ -100,7 +109,10 @@ impl Conductor {
     fn note_attempt(&mut self) {
         let Summary { method, subject, path, staged, digest, .. } = self.summary.clone();
         let call = |id| Event::Call(Call { id, method, subject, node: self.node.clone(), path, staged, digest });
-        let recorded = self.audience.as_ref().map(|audience| audience.recorder.record_with(|facts| (call(facts.calls.len()), facts.calls.len())));
+        let recorded = self
+            .audience
+            .as_ref()
+            .map(|audience| audience.recorder.record_with(|facts| (call(facts.calls.len()), facts.calls.len())));
         self.attempts.push(recorded.map(|(_, id)| id));
     }
 

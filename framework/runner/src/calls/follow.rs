@@ -46,14 +46,25 @@ struct Follower {
     owners: HashMap<String, bool>,
 }
 
-pub(super) async fn start(cluster: &Cluster, definition: &DriverDefinition, scope: Scope, shared: Arc<Shared>) -> Result<AbortOnDropHandle<()>> {
+pub(super) async fn start(
+    cluster: &Cluster,
+    definition: &DriverDefinition,
+    scope: Scope,
+    shared: Arc<Shared>,
+) -> Result<AbortOnDropHandle<()>> {
     let client = cluster.client.clone();
-    let pods = definition.pods.namespace.as_ref().map_or(Api::<Pod>::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace));
+    let pods = definition
+        .pods
+        .namespace
+        .as_ref()
+        .map_or(Api::<Pod>::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace));
     let selector = Vec::from_iter(definition.pods.labels.iter().cloned().chain([format!("!{TEST_LABEL}")])).join(",");
     let groups = [(&cluster.nodes, true), (&cluster.other_nodes, false)];
     // The proxy changes a node, so it needs the same consent as a fault.
     let groups = groups.into_iter().filter(|_| cluster.consent.as_ref().is_none_or(|consent| consent.nodes.is_some()));
-    let nodes = groups.flat_map(|(nodes, tested)| nodes.iter().map(move |node| (node.name().to_owned(), (node.agent(), tested)))).collect();
+    let nodes = groups
+        .flat_map(|(nodes, tested)| nodes.iter().map(move |node| (node.name().to_owned(), (node.agent(), tested))))
+        .collect();
     let (declared, restarts_promptly) = (definition.sockets.clone(), cluster.restarts_promptly);
     let mut follower = Follower { client, shared, scope, declared, nodes, restarts_promptly, owners: HashMap::new() };
 
@@ -63,7 +74,8 @@ pub(super) async fn start(cluster: &Cluster, definition: &DriverDefinition, scop
         let (mut tracker, mut listed) = (observe::Tracker::default(), Some(listed));
         while let Some(event) = events.next().await {
             let settled = matches!(event, Err(_) | Ok(watcher::Event::InitDone));
-            let (states, outcome) = event.map_or_else(|error| (Vec::new(), Err(error)), |event| (tracker.apply(event), Ok(())));
+            let (states, outcome) =
+                event.map_or_else(|error| (Vec::new(), Err(error)), |event| (tracker.apply(event), Ok(())));
             for (pod, life) in states {
                 follower.see(&pod, life).await;
             }
@@ -101,7 +113,8 @@ impl Follower {
                 Some(index) if life == Life::Live => open[index].0.pod = pod.clone(),
                 None if life == Life::Live => {
                     let (commands, inbox) = mpsc::unbounded_channel();
-                    let line = Line { node: node.clone(), socket, pod: pod.clone(), commands, in_place: Arc::default() };
+                    let line =
+                        Line { node: node.clone(), socket, pod: pod.clone(), commands, in_place: Arc::default() };
                     let task = tokio::spawn(keep_open(line.clone(), agent.clone(), inbox, self.shared.clone()));
                     open.push((line, AbortOnDropHandle::new(task)));
                 }
@@ -116,7 +129,8 @@ impl Follower {
         let Some(name) = &self.scope.name else { return true };
         let owner = pod.owner_references().first().map(|owner| owner.uid.clone()).or(pod.uid()).unwrap_or_default();
         if !self.owners.contains_key(&owner)
-            && let Ok(Ok(plugin)) = tokio::time::timeout(DESCRIBE_LIMIT, agent.ask::<Description>(Request::Describe(socket.into()))).await
+            && let Ok(Ok(plugin)) =
+                tokio::time::timeout(DESCRIBE_LIMIT, agent.ask::<Description>(Request::Describe(socket.into()))).await
         {
             self.owners.insert(owner.clone(), plugin.name == *name);
         }

@@ -5,7 +5,15 @@ mod follow;
 mod sockets;
 mod traps;
 
-use std::{collections::HashMap, path::PathBuf, sync::{Arc, atomic::{AtomicBool, Ordering::SeqCst}}, time::Duration};
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use anyhow::Result;
 pub(crate) use follow::Scope;
@@ -20,7 +28,6 @@ use volquake_agent::{
 use volquake_cluster::Cluster;
 use volquake_history::{DriverPod, Event, Life};
 use volquake_scenario::DriverDefinition;
-
 
 use crate::recorder::Recorder;
 
@@ -127,7 +134,12 @@ async fn keep_open(line: Line, agent: Agent, mut inbox: mpsc::UnboundedReceiver<
     }
 }
 
-async fn converse(line: &Line, agent: &Agent, inbox: &mut mpsc::UnboundedReceiver<(u64, Command)>, shared: &Arc<Shared>) -> Result<()> {
+async fn converse(
+    line: &Line,
+    agent: &Agent,
+    inbox: &mut mpsc::UnboundedReceiver<(u64, Command)>,
+    shared: &Arc<Shared>,
+) -> Result<()> {
     let ((), mut wire) = agent.open(Request::Proxy(line.socket.clone())).await?;
     // Commands for the calls of an earlier connection must not reach this one's.
     while inbox.try_recv().is_ok() {}

@@ -33,8 +33,12 @@ pub(super) fn of(pod: &Pod, declared: &BTreeSet<String>) -> BTreeSet<PathBuf> {
 
 /// Sidecars name the socket with `--csi-address`, and plugins mostly with `--endpoint` or `CSI_ENDPOINT`.
 fn named_by(container: &Container) -> Vec<String> {
-    let variables = || container.env.iter().flatten().filter_map(|variable| Some((variable.name.as_str(), variable.value.as_deref()?)));
-    let expand = |word: &String| variables().fold(word.clone(), |word, (name, value)| word.replace(&format!("$({name})"), value));
+    let variables = || {
+        container.env.iter().flatten().filter_map(|variable| Some((variable.name.as_str(), variable.value.as_deref()?)))
+    };
+    let expand = |word: &String| {
+        variables().fold(word.clone(), |word, (name, value)| word.replace(&format!("$({name})"), value))
+    };
     let line: Vec<String> = container.command.iter().chain(&container.args).flatten().map(expand).collect();
     let words: Vec<&str> = line.iter().flat_map(|word| word.split([' ', '='])).collect();
     let flagged = words.windows(2).filter_map(|pair| match pair[0].strip_prefix('-')?.trim_start_matches('-') {
@@ -43,7 +47,10 @@ fn named_by(container: &Container) -> Vec<String> {
         _ => None,
     });
     let from_variable = variables().filter(|(name, _)| *name == "CSI_ENDPOINT").map(|(_, value)| value);
-    flagged.chain(from_variable).map(|address| address.trim_start_matches("unix:").trim_start_matches('/').to_owned()).collect()
+    flagged
+        .chain(from_variable)
+        .map(|address| address.trim_start_matches("unix:").trim_start_matches('/').to_owned())
+        .collect()
 }
 
 #[cfg(test)]
@@ -57,7 +64,10 @@ mod tests {
             {"name": "host", "hostPath": {"path": "/var/lib/kubelet/plugins/x/"}},
             {"name": "own", "emptyDir": {}},
         ]}});
-        Vec::from_iter(of(&serde_json::from_value(pod).unwrap(), &declared.iter().map(|path| path.to_string()).collect()))
+        Vec::from_iter(of(
+            &serde_json::from_value(pod).unwrap(),
+            &declared.iter().map(|path| path.to_string()).collect(),
+        ))
     }
 
     #[test]
@@ -79,6 +89,9 @@ mod tests {
     fn other_endpoints_count_only_when_declared() {
         let container = json!({"name": "c", "args": ["--endpoint=unix:///run/a.sock"], "volumeMounts": [{"name": "own", "mountPath": "/run"}]});
         assert!(sockets(container.clone(), &[]).is_empty());
-        assert_eq!(sockets(container, &["/run/a.sock"]), [Path::new("pods/u/volumes/kubernetes.io~empty-dir/own/a.sock")]);
+        assert_eq!(
+            sockets(container, &["/run/a.sock"]),
+            [Path::new("pods/u/volumes/kubernetes.io~empty-dir/own/a.sock")]
+        );
     }
 }

@@ -19,7 +19,9 @@ pub(crate) struct Traps(Mutex<BTreeMap<Method, (Trap, CancellationToken)>>);
 /// The scenario's volume that a call is about.
 fn volume_of(facts: &Facts, call: &Summary) -> Option<String> {
     let by_handle = facts.volumes.values().find(|volume| volume.has_handle(&call.subject)).map(|volume| volume.name());
-    let by_name = || facts.claims.iter().find(|(uid, _)| call.subject.contains(*uid)).map(|(_, claim)| claim.latest().name.as_str());
+    let by_name = || {
+        facts.claims.iter().find(|(uid, _)| call.subject.contains(*uid)).map(|(_, claim)| claim.latest().name.as_str())
+    };
     let by_snapshot = || facts.snapshots.iter().find(|(uid, _)| call.subject.contains(*uid)).map(|_| "");
     let made_here = || facts.calls.iter().any(|made| made.created() == Some(&call.subject)).then_some("");
     by_handle.or_else(by_name).or_else(by_snapshot).or_else(made_here).map(String::from)

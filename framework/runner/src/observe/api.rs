@@ -67,7 +67,11 @@ impl<K: Resource + Clone> Tracker<K> {
                 self.known.remove(&uid);
                 vec![(object, Life::Gone)]
             }
-            watcher::Event::InitDone => self.known.extract_if(|uid, _| !self.relisted.contains(uid)).map(|(_, object)| (object, Life::Gone)).collect(),
+            watcher::Event::InitDone => self
+                .known
+                .extract_if(|uid, _| !self.relisted.contains(uid))
+                .map(|(_, object)| (object, Life::Gone))
+                .collect(),
         }
     }
 }
@@ -118,14 +122,24 @@ pub(crate) async fn watch_cluster(client: &Client, sinks: (&Arc<Recorder>, &Task
 }
 
 /// Watches the objects of a scenario's namespace, and the PVs of its claims.
-pub(crate) async fn watch_namespace(client: &Client, site: Site, namespace: &str, with_snapshots: bool, sinks: (&Arc<Recorder>, &Tasks)) -> Result<()> {
-    fn within<K: Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>>(client: &Client, namespace: &str) -> Api<K> {
+pub(crate) async fn watch_namespace(
+    client: &Client,
+    site: Site,
+    namespace: &str,
+    with_snapshots: bool,
+    sinks: (&Arc<Recorder>, &Tasks),
+) -> Result<()> {
+    fn within<K: Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>>(
+        client: &Client,
+        namespace: &str,
+    ) -> Api<K> {
         Api::namespaced(client.clone(), namespace)
     }
     let ours = namespace.to_owned();
     let mut watches = vec![
         watch("pods", within(client, namespace), "", sinks, move |pod, life| convert::pod(pod, life, site)).boxed(),
-        watch("claims", within(client, namespace), "", sinks, move |claim, life| convert::claim(claim, life, site)).boxed(),
+        watch("claims", within(client, namespace), "", sinks, move |claim, life| convert::claim(claim, life, site))
+            .boxed(),
         watch("events", within(client, namespace), "type=Warning", sinks, convert::warning).boxed(),
         watch("PVs", Api::all(client.clone()), "", sinks, move |pv, life| convert::pv(pv, life, site, &ours)).boxed(),
     ];

@@ -35,7 +35,8 @@ pub(crate) fn driver_pod(pod: &core::Pod, life: Life) -> DriverPod {
 
 pub(super) fn claim(claim: &core::PersistentVolumeClaim, life: Life, site: Site) -> Option<Event> {
     let status = claim.status.clone().unwrap_or_default();
-    let capacity = status.capacity.as_ref().and_then(|capacity| parse_size::parse_size(&capacity.get("storage")?.0).ok());
+    let capacity =
+        status.capacity.as_ref().and_then(|capacity| parse_size::parse_size(&capacity.get("storage")?.0).ok());
     Some(Event::Claim(Claim {
         uid: claim.uid()?,
         name: claim.name_any(),
@@ -57,7 +58,11 @@ pub(super) fn pv(pv: &core::PersistentVolume, life: Life, site: Site, namespace:
         life,
         phase: pv.status.as_ref().and_then(|status| status.phase.clone()).unwrap_or_default(),
         handle: spec.csi.as_ref()?.volume_handle.clone(),
-        policy: if spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete") { Policy::Delete } else { Policy::Retain },
+        policy: if spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete") {
+            Policy::Delete
+        } else {
+            Policy::Retain
+        },
         claim: Some(ClaimRef { name: claim.name.clone()?, uid: claim.uid.clone() }),
     }))
 }

@@ -24,7 +24,9 @@ async fn existing(api: Api<DynamicObject>, kind: &str, name: &str) -> Result<Val
     let names: Vec<String> = all.iter().map(ResourceExt::name_any).collect();
     let hint = suggestion(name, names.iter().map(String::as_str));
     let found = all.into_iter().find(|class| class.name_any() == name);
-    Ok(found.ok_or_else(|| user_error!("the definition names the {kind} {name}, which the cluster does not have{hint}"))?.data)
+    Ok(found
+        .ok_or_else(|| user_error!("the definition names the {kind} {name}, which the cluster does not have{hint}"))?
+        .data)
 }
 
 impl Classes {
@@ -37,7 +39,10 @@ impl Classes {
                 existing(Api::all_with(client.clone(), &resource), "StorageClass", name).await?
             }
         };
-        let provisioner = storage["provisioner"].as_str().ok_or_else(|| user_error!("the StorageClass has no provisioner"))?.to_owned();
+        let provisioner = storage["provisioner"]
+            .as_str()
+            .ok_or_else(|| user_error!("the StorageClass has no provisioner"))?
+            .to_owned();
         let mut options: Vec<Value> = storage["mountOptions"].as_array().cloned().unwrap_or_default();
         for option in definition.required_mount_options.iter().map(|option| json!(option)) {
             if !options.contains(&option) {
@@ -71,7 +76,10 @@ impl Classes {
         class["volumeBindingMode"] = "WaitForFirstConsumer".into();
         if let Some(fs) = fs {
             // The provisioner refuses a class that has both the old key and the new.
-            class["parameters"].as_object_mut().into_iter().for_each(|all| all.retain(|key, _| !key.eq_ignore_ascii_case("fstype")));
+            class["parameters"]
+                .as_object_mut()
+                .into_iter()
+                .for_each(|all| all.retain(|key, _| !key.eq_ignore_ascii_case("fstype")));
             class["parameters"]["csi.storage.k8s.io/fstype"] = json!(fs);
         }
         class

@@ -17,7 +17,11 @@ use volquake_cluster::{Cluster, Lab, Node, Provider, UserError, faults, snapshot
 use volquake_history::Site;
 use volquake_scenario::{Capability, HostCommand};
 
-use crate::{Subject, calls::{Lines, Scope}, redact::Redactor};
+use crate::{
+    Subject,
+    calls::{Lines, Scope},
+    redact::Redactor,
+};
 
 pub struct Rig {
     pub(crate) subject: Arc<Subject>,
@@ -74,13 +78,20 @@ impl Rig {
             (true, message) => UserError(message).into(),
             (false, message) => anyhow!(message),
         };
-        let site = if self.lab.has_second_cluster() { site } else { Site::First };
+        let site = if site == Site::First || self.has_second_cluster() { site } else { Site::First };
         self.posts[site as usize].get_or_try_init(|| self.set_up(site)).await.map_err(redact)
     }
 
     /// Takes the proxies out, and lets go of the clusters.
     pub(crate) fn into_lab(self) -> Arc<dyn Lab> {
         self.lab
+    }
+
+    /// A second installation of a driver may well have a backend of its own, which would not have the first one's
+    /// volumes. So a new cluster serves only if the definition says otherwise.
+    pub(crate) fn has_second_cluster(&self) -> bool {
+        self.lab.has_second_cluster()
+            && (self.subject.definition.shared_backend || self.first().cluster.consent.is_some())
     }
 
     pub(crate) fn first(&self) -> &Post {
@@ -112,12 +123,16 @@ impl Rig {
             manifests.apply(client).await?;
             (lines, Classes::resolve(client, &cluster.tenant.id, definition).await?, None)
         };
-        let mut registered = readiness::wait(&cluster, &manifests, &lines, &classes.provisioner, definition.timeouts.pod_start).await?;
+        let mut registered =
+            readiness::wait(&cluster, &manifests, &lines, &classes.provisioner, definition.timeouts.pod_start).await?;
         lines.set_node_names(registered.iter().map(|node| (node.id.clone(), node.name.clone())).collect());
         let mut plugins = Vec::new();
         for line in lines.current() {
-            let secrets = Api::<Secret>::namespaced(client.clone(), &line.pod.namespace).list(&Default::default()).await;
-            secrets.iter().flatten().try_for_each(|secret| serde_json::to_value(secret).map(|secret| self.redactor.learn_secret(&secret)))?;
+            let secrets =
+                Api::<Secret>::namespaced(client.clone(), &line.pod.namespace).list(&Default::default()).await;
+            secrets.iter().flatten().try_for_each(|secret| {
+                serde_json::to_value(secret).map(|secret| self.redactor.learn_secret(&secret))
+            })?;
             if let Some(node) = cluster.node(&line.node) {
                 plugins.extend(node.agent().ask::<Description>(Request::Describe(line.socket)).await.ok());
             }
@@ -127,7 +142,8 @@ impl Rig {
         for node in &registered {
             crowded.extend(safety::check_node(&cluster, &lines, &node.name).await.is_err().then(|| node.name.clone()));
         }
-        let has_controller = |node: &str| lines.current().iter().any(|line| line.node == node && !line.pod.in_daemon_set);
+        let has_controller =
+            |node: &str| lines.current().iter().any(|line| line.node == node && !line.pod.in_daemon_set);
         registered.sort_by_key(|node| (crowded.contains(&node.name), has_controller(&node.name)));
         let (nodes, topology) = topology::discover(&cluster, &classes, &registered, definition).await?;
         let driver = Api::<CSIDriver>::all(client.clone()).get_opt(&classes.provisioner).await?;
@@ -136,7 +152,20 @@ impl Rig {
         safety::check_node(&cluster, &lines, &nodes[0]).await?;
         let has_firewall = faults::has_firewall(cluster.node(&nodes[0]).expect("it is the cluster's").as_ref()).await;
         let version = client.apiserver_version().await?.git_version;
-        Ok(Post { cluster, lines, classes, nodes, topology, attaches, plugins, pod_count, version, shared, has_snapshot_api, has_firewall })
+        Ok(Post {
+            cluster,
+            lines,
+            classes,
+            nodes,
+            topology,
+            attaches,
+            plugins,
+            pod_count,
+            version,
+            shared,
+            has_snapshot_api,
+            has_firewall,
+        })
     }
 
     /// Why the running driver lacks a capability, if it does.
@@ -145,10 +174,18 @@ impl Rig {
         let unless = |has: bool, reason: &str| (!has).then(|| reason.to_owned());
         match capability {
             Capability::TwoNodes => unless(post.nodes.len() > 1, &post.topology),
-            Capability::Attach => unless(post.attaches && post.plugins.iter().any(|plugin| plugin.publishes), "the driver has no ControllerPublishVolume"),
+            Capability::Attach => unless(
+                post.attaches && post.plugins.iter().any(|plugin| plugin.publishes),
+                "the driver has no ControllerPublishVolume",
+            ),
             Capability::NoAttach => unless(!post.attaches, "the driver has an attach step"),
-            Capability::Stage => unless(post.plugins.iter().any(|plugin| plugin.stages), "the driver has no NodeStageVolume"),
-            Capability::Proxy => unless(!post.plugins.is_empty(), "the driver's sockets were not found; name them under Volquake.Sockets"),
+            Capability::Stage => {
+                unless(post.plugins.iter().any(|plugin| plugin.stages), "the driver has no NodeStageVolume")
+            }
+            Capability::Proxy => unless(
+                !post.plugins.is_empty(),
+                "the driver's sockets were not found; name them under Volquake.Sockets",
+            ),
             Capability::ControllerFaults => post.shared.clone(),
             Capability::Firewall => unless(post.has_firewall, "the node has no nft or no ip"),
             Capability::Snapshots => unless(post.has_snapshot_api, "the cluster has no snapshot API"),

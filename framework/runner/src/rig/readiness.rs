@@ -32,7 +32,13 @@ pub(super) struct Registered {
 }
 
 /// Returns the nodes that have the driver, in the cluster's order.
-pub(super) async fn wait(cluster: &Cluster, manifests: &Manifests, lines: &Lines, driver: &str, limit: Duration) -> Result<Vec<Registered>> {
+pub(super) async fn wait(
+    cluster: &Cluster,
+    manifests: &Manifests,
+    lines: &Lines,
+    driver: &str,
+    limit: Duration,
+) -> Result<Vec<Registered>> {
     let (client, started) = (&cluster.client, Instant::now());
     let namespaces: BTreeSet<&str> = workloads(manifests).map(|workload| manifests.namespace_of(workload)).collect();
     let mut all_ready: Option<Instant> = None;
@@ -44,13 +50,17 @@ pub(super) async fn wait(cluster: &Cluster, manifests: &Manifests, lines: &Lines
             Some(workload) => {
                 all_ready = None;
                 match repeated_warning(client, &namespaces).await? {
-                    Some(warning) if started.elapsed() > HOPELESS * cluster.slowness => bail!("the driver is not ready: {workload}: {warning}"),
+                    Some(warning) if started.elapsed() > HOPELESS * cluster.slowness => {
+                        bail!("the driver is not ready: {workload}: {warning}")
+                    }
                     warning => Vec::from_iter([workload].into_iter().chain(warning)).join(": "),
                 }
             }
             None => match registrations(cluster, lines, driver).await? {
                 Ok(nodes) => return Ok(nodes),
-                Err(problem) if all_ready.get_or_insert_with(Instant::now).elapsed() > HOPELESS * cluster.slowness => bail!("the driver is not ready: {problem}"),
+                Err(problem) if all_ready.get_or_insert_with(Instant::now).elapsed() > HOPELESS * cluster.slowness => {
+                    bail!("the driver is not ready: {problem}")
+                }
                 Err(problem) => problem,
             },
         };
@@ -67,11 +77,18 @@ fn workloads(manifests: &Manifests) -> impl Iterator<Item = &serde_json::Value> 
 
 async fn unready_workload(client: &Client, manifests: &Manifests) -> Result<Option<String>> {
     for workload in workloads(manifests) {
-        let (kind, name) = (workload["kind"].as_str().unwrap_or_default(), workload["metadata"]["name"].as_str().unwrap_or_default());
+        let (kind, name) =
+            (workload["kind"].as_str().unwrap_or_default(), workload["metadata"]["name"].as_str().unwrap_or_default());
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", kind));
-        let live = Api::<DynamicObject>::namespaced_with(client.clone(), manifests.namespace_of(workload), &resource).get(name).await?;
-        let count = |pointers: [&str; 2]| pointers.iter().find_map(|pointer| live.data.pointer(pointer)?.as_i64()).unwrap_or(0);
-        let (wanted, ready) = (count(["/spec/replicas", "/status/desiredNumberScheduled"]), count(["/status/readyReplicas", "/status/numberReady"]));
+        let live = Api::<DynamicObject>::namespaced_with(client.clone(), manifests.namespace_of(workload), &resource)
+            .get(name)
+            .await?;
+        let count =
+            |pointers: [&str; 2]| pointers.iter().find_map(|pointer| live.data.pointer(pointer)?.as_i64()).unwrap_or(0);
+        let (wanted, ready) = (
+            count(["/spec/replicas", "/status/desiredNumberScheduled"]),
+            count(["/status/readyReplicas", "/status/numberReady"]),
+        );
         if live.data["status"]["observedGeneration"].is_null() || ready < wanted {
             return Ok(Some(format!("{kind} {name} has {ready} of {wanted} pods ready")));
         }
@@ -85,7 +102,8 @@ async fn refuse_broken_pods(client: &Client, namespace: &str) -> Result<()> {
         let (name, status) = (pod.name_any(), pod.status.unwrap_or_default());
         for container in [status.init_container_statuses, status.container_statuses].into_iter().flatten().flatten() {
             let waiting = container.state.and_then(|state| state.waiting).unwrap_or_default();
-            let (place, message) = (format!("container {} of pod {name}", container.name), waiting.message.unwrap_or_default());
+            let (place, message) =
+                (format!("container {} of pod {name}", container.name), waiting.message.unwrap_or_default());
             match waiting.reason.as_deref() {
                 Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName") => {
                     return Err(user_error!(
@@ -94,12 +112,22 @@ async fn refuse_broken_pods(client: &Client, namespace: &str) -> Result<()> {
                         container.image
                     ));
                 }
-                Some("CreateContainerConfigError") if message.contains("not found") || message.contains("couldn't find") => return Err(user_error!("{place} cannot start: {message}")),
+                Some("CreateContainerConfigError")
+                    if message.contains("not found") || message.contains("couldn't find") =>
+                {
+                    return Err(user_error!("{place} cannot start: {message}"));
+                }
                 _ if container.restart_count >= CRASHES && !container.ready => {
-                    let options = LogParams { container: Some(container.name), tail_lines: Some(5), ..Default::default() };
+                    let options =
+                        LogParams { container: Some(container.name), tail_lines: Some(5), ..Default::default() };
                     let log = pods.logs(&name, &options).await.unwrap_or_default();
                     let exit = container.last_state.and_then(|state| state.terminated).unwrap_or_default();
-                    bail!("the driver is not ready: {place} keeps ending, last with code {}: {}{}", exit.exit_code, exit.message.unwrap_or_default(), log.trim());
+                    bail!(
+                        "the driver is not ready: {place} keeps ending, last with code {}: {}{}",
+                        exit.exit_code,
+                        exit.message.unwrap_or_default(),
+                        log.trim()
+                    );
                 }
                 _ => {}
             }
@@ -110,7 +138,9 @@ async fn refuse_broken_pods(client: &Client, namespace: &str) -> Result<()> {
 
 async fn repeated_warning(client: &Client, namespaces: &BTreeSet<&str>) -> Result<Option<String>> {
     for namespace in namespaces {
-        let events = Api::<Event>::namespaced(client.clone(), namespace).list(&ListParams::default().fields("type=Warning")).await?;
+        let events = Api::<Event>::namespaced(client.clone(), namespace)
+            .list(&ListParams::default().fields("type=Warning"))
+            .await?;
         // The scheduler says it once, and a failing probe may only mean a slow start.
         let lasting = |event: &Event| match event.reason.as_deref() {
             Some("FailedScheduling") => true,
@@ -118,7 +148,11 @@ async fn repeated_warning(client: &Client, namespaces: &BTreeSet<&str>) -> Resul
             _ => event.count >= Some(5),
         };
         if let Some(event) = events.into_iter().find(lasting) {
-            return Ok(Some(format!("{}: {}", event.involved_object.name.unwrap_or_default(), event.message.unwrap_or_default())));
+            return Ok(Some(format!(
+                "{}: {}",
+                event.involved_object.name.unwrap_or_default(),
+                event.message.unwrap_or_default()
+            )));
         }
     }
     Ok(None)
@@ -126,12 +160,26 @@ async fn repeated_warning(client: &Client, namespaces: &BTreeSet<&str>) -> Resul
 
 async fn registrations(cluster: &Cluster, lines: &Lines, driver: &str) -> Result<Result<Vec<Registered>, String>> {
     let all = Api::<CSINode>::all(cluster.client.clone()).list(&Default::default()).await?.items;
-    let drivers_on = |node: &str| all.iter().filter(|listed| listed.name_any() == node).flat_map(|listed| &listed.spec.drivers).collect::<Vec<_>>();
-    let registered = |node: &str| drivers_on(node).into_iter().find(|listed| listed.name == driver).map(|listed| listed.node_id.clone());
-    let nodes: Vec<Registered> = cluster.nodes.iter().filter_map(|node| Some(Registered { id: registered(node.name())?, name: node.name().into() })).collect();
+    let drivers_on = |node: &str| {
+        all.iter()
+            .filter(|listed| listed.name_any() == node)
+            .flat_map(|listed| &listed.spec.drivers)
+            .collect::<Vec<_>>()
+    };
+    let registered = |node: &str| {
+        drivers_on(node).into_iter().find(|listed| listed.name == driver).map(|listed| listed.node_id.clone())
+    };
+    let nodes: Vec<Registered> = cluster
+        .nodes
+        .iter()
+        .filter_map(|node| Some(Registered { id: registered(node.name())?, name: node.name().into() }))
+        .collect();
     if nodes.is_empty() {
-        let others: BTreeSet<&String> = all.iter().flat_map(|node| &node.spec.drivers).map(|driver| &driver.name).collect();
-        return Ok(Err(format!("no node has registered a driver named {driver}, the class's provisioner; the nodes have {others:?}")));
+        let others: BTreeSet<&String> =
+            all.iter().flat_map(|node| &node.spec.drivers).map(|driver| &driver.name).collect();
+        return Ok(Err(format!(
+            "no node has registered a driver named {driver}, the class's provisioner; the nodes have {others:?}"
+        )));
     }
     if let Some(line) = lines.current().into_iter().find(|line| !line.is_in_place()) {
         return Ok(Err(format!("pod {} has no socket at {}", line.pod.name, line.socket.display())));

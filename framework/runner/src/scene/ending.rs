@@ -58,7 +58,11 @@ impl Scene<'_> {
             let counted_on = |session: &&SessionFacts| {
                 let pod = facts.pods[&session.session.pod].latest();
                 let deleted = facts.ordered(&Order::DeletePod(pod.uid.clone()), facts.now);
-                pod.life == Life::Live && !deleted && !pod.read_only && !pod.name.starts_with(VERIFIER) && !facts.use_ended(session, facts.now)
+                pod.life == Life::Live
+                    && !deleted
+                    && !pod.read_only
+                    && !pod.name.starts_with(VERIFIER)
+                    && !facts.use_ended(session, facts.now)
             };
             facts.sessions.iter().filter(counted_on).map(|session| session.session.name.clone()).collect()
         });
@@ -67,12 +71,18 @@ impl Scene<'_> {
 
     /// Stops the volume's pods. If it has a claim and should hold records, a new pod then reads it.
     async fn read_back(&self, name: &str) -> Result<()> {
-        let pods = Vec::from_iter(self.state.lock().pods.values().filter(|pod| pod.volume == name).map(|pod| pod.name.clone()));
+        let pods = Vec::from_iter(
+            self.state.lock().pods.values().filter(|pod| pod.volume == name).map(|pod| pod.name.clone()),
+        );
         try_join_all(pods.iter().map(|pod| self.stop_pod(pod))).await?;
         let site = self.volume(name)?.site;
         let readable = self.recorder.read(|facts| {
             let volume = &facts.volumes[name];
-            let kept = |claim: &Claim| claim.site == site && claim.life == Life::Live && !facts.ordered(&Order::DeleteClaim(claim.uid.clone()), facts.now);
+            let kept = |claim: &Claim| {
+                claim.site == site
+                    && claim.life == Life::Live
+                    && !facts.ordered(&Order::DeleteClaim(claim.uid.clone()), facts.now)
+            };
             let last = facts.sessions_on(name).next_back();
             let unread = last.map_or(volume.spec.origin.is_some(), |last| !last.session.name.starts_with(VERIFIER));
             unread && facts.claims_of(name).any(|claim| kept(claim.latest())) && facts.destruction(volume).is_none()
@@ -82,7 +92,11 @@ impl Scene<'_> {
 
     async fn remove_snapshots(&self) -> Result<()> {
         let names = Vec::from_iter(self.state.lock().snapshots.keys().cloned());
-        let api = Api::<DynamicObject>::namespaced_with(self.rig.first().cluster.client.clone(), &self.namespace, &snapshots::resource("VolumeSnapshot"));
+        let api = Api::<DynamicObject>::namespaced_with(
+            self.rig.first().cluster.client.clone(),
+            &self.namespace,
+            &snapshots::resource("VolumeSnapshot"),
+        );
         for name in names {
             self.wait(Goal::SnapshotReady(name.clone())).await?;
             api.delete(&name, &Default::default()).await?;
@@ -100,10 +114,14 @@ impl Scene<'_> {
         let pvs = self.live_pvs(name);
         for pv in pvs.iter().filter(|pv| pv.policy == Policy::Retain) {
             let patch = Patch::Merge(json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
-            volquake_cluster::install::ignore_missing(self.global_api::<PersistentVolume>(pv.site).await?.patch(&pv.name, &Default::default(), &patch).await)?;
+            volquake_cluster::install::ignore_missing(
+                self.global_api::<PersistentVolume>(pv.site).await?.patch(&pv.name, &Default::default(), &patch).await,
+            )?;
         }
         // A retained volume with no PV can be deleted only by giving it one again.
-        let retained = |pv: &PersistentVolume| pv.spec.as_ref().is_some_and(|spec| spec.persistent_volume_reclaim_policy.as_deref() == Some("Retain"));
+        let retained = |pv: &PersistentVolume| {
+            pv.spec.as_ref().is_some_and(|spec| spec.persistent_volume_reclaim_policy.as_deref() == Some("Retain"))
+        };
         if let Some(mut pv) = state.deleted_pv.filter(|pv| pvs.is_empty() && retained(pv)) {
             (pv.metadata, pv.status) = (portable(&pv.metadata), None);
             pv.spec.get_or_insert_default().persistent_volume_reclaim_policy = Some("Delete".into());

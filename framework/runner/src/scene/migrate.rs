@@ -18,7 +18,8 @@ const BINDING_ANNOTATIONS: [&str; 3] =
 /// What is left of an object's metadata in another cluster. Finalizers of sidecars that attached it there are not.
 pub(super) fn portable(metadata: &ObjectMeta) -> ObjectMeta {
     let ObjectMeta { name, annotations, labels, finalizers, .. } = metadata.clone();
-    let finalizers = finalizers.map(|all| all.into_iter().filter(|finalizer| finalizer.contains("kubernetes.io/")).collect());
+    let finalizers =
+        finalizers.map(|all| all.into_iter().filter(|finalizer| finalizer.contains("kubernetes.io/")).collect());
     ObjectMeta { name, annotations, labels, finalizers, ..ObjectMeta::default() }
 }
 
@@ -27,7 +28,8 @@ impl Scene<'_> {
         self.wait(Goal::Bound(name.into())).await?;
         let site = self.volume(name)?.site;
         let claim = self.api::<PersistentVolumeClaim>(site).await?.get(name).await?;
-        let bound = claim.spec.as_ref().and_then(|spec| spec.volume_name.as_deref()).context("the claim is not bound")?;
+        let bound =
+            claim.spec.as_ref().and_then(|spec| spec.volume_name.as_deref()).context("the claim is not bound")?;
         let volume = self.global_api::<PersistentVolume>(site).await?.get(bound).await?;
         self.update_volume(name, |state| state.exported = Some((volume, claim)));
         Ok(())
@@ -37,7 +39,8 @@ impl Scene<'_> {
     pub(super) async fn import(&self, Import { volume: name, cluster: site, as_is }: &Import) -> Result<()> {
         let state = self.volume(name)?;
         let (mut volume, mut claim) = state.exported.context("the volume was not exported")?;
-        (volume.metadata, volume.status, claim.metadata, claim.status) = (portable(&volume.metadata), None, portable(&claim.metadata), None);
+        (volume.metadata, volume.status, claim.metadata, claim.status) =
+            (portable(&volume.metadata), None, portable(&claim.metadata), None);
         if !as_is {
             let spec = volume.spec.get_or_insert_default();
             spec.persistent_volume_reclaim_policy = Some("Retain".into());
@@ -50,11 +53,16 @@ impl Scene<'_> {
             // The first cluster still has a PV of that name.
             let renamed = Some(format!("{}-{site}", volume.name_any()));
             (volume.metadata.name, claim.spec.get_or_insert_default().volume_name) = (renamed.clone(), renamed);
-            volume.spec.iter_mut().flat_map(|spec| &mut spec.claim_ref).for_each(|claim| claim.namespace = Some(self.namespace_in(*site)));
+            volume
+                .spec
+                .iter_mut()
+                .flat_map(|spec| &mut spec.claim_ref)
+                .for_each(|claim| claim.namespace = Some(self.namespace_in(*site)));
         }
         let post = self.enter(*site).await?;
         self.survey().await?;
-        apply(&post.cluster.client, &post.classes.storage_class(&self.namespace, state.spec.policy, state.spec.fs), "").await?;
+        apply(&post.cluster.client, &post.classes.storage_class(&self.namespace, state.spec.policy, state.spec.fs), "")
+            .await?;
         let made = self.global_api::<PersistentVolume>(*site).await?.create(&Default::default(), &volume).await?;
         self.update_volume(name, |state| state.site = *site);
         self.wait(Goal::PvJudged(made.uid().unwrap_or_default())).await?;

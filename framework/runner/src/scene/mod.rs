@@ -92,12 +92,30 @@ impl<'a> Scene<'a> {
         lacks: &'a (dyn Fn(Capability) -> Option<Lack> + Sync),
         on_step: &'a (dyn Fn(&str) + Sync),
     ) -> Self {
-        let begin = Begin { format: FORMAT, scenario: scenario.name.clone(), tags: scenario.tags.clone(), known: scenario.known, attaches: rig.first().attaches };
+        let begin = Begin {
+            format: FORMAT,
+            scenario: scenario.name.clone(),
+            tags: scenario.tags.clone(),
+            known: scenario.known,
+            attaches: rig.first().attaches,
+        };
         recorder.record(Event::Begin(begin));
         let tasks = Tasks::default();
         let workloads = Workloads::start(recorder.clone(), rig.first().cluster.slowness, &tasks);
         let (namespace, nonce) = (objects::new_namespace_name(), rand::random());
-        Scene { rig, scenario, recorder, tasks, workloads, traps: Arc::default(), namespace, nonce, lacks, on_step, state: Mutex::default() }
+        Scene {
+            rig,
+            scenario,
+            recorder,
+            tasks,
+            workloads,
+            traps: Arc::default(),
+            namespace,
+            nonce,
+            lacks,
+            on_step,
+            state: Mutex::default(),
+        }
     }
 
     /// Plays the scenario to its end, or until it has failed or `interrupted` completes.
@@ -121,7 +139,13 @@ impl<'a> Scene<'a> {
         self.enter(Site::First).await?;
         self.survey().await?;
         self.claim(&NewClaim { name: BYSTANDER.into(), ..NewClaim::default() }).await?;
-        self.start_pod(&NewPod { name: BYSTANDER.into(), volume: BYSTANDER.into(), background: true, ..NewPod::default() }).await?;
+        self.start_pod(&NewPod {
+            name: BYSTANDER.into(),
+            volume: BYSTANDER.into(),
+            background: true,
+            ..NewPod::default()
+        })
+        .await?;
         self.perform(&self.scenario.steps).await?;
         self.end().await
     }
@@ -132,15 +156,22 @@ impl<'a> Scene<'a> {
         if self.state.lock().sites.insert(site) {
             let client = &post.cluster.client;
             post.lines.set_audience(Some(Audience { recorder: self.recorder.clone(), traps: self.traps.clone() }));
-            let raw = self.scenario.all_steps().iter().any(|step| matches!(step, Step::Claim(NewClaim { block: true, .. })));
+            let raw =
+                self.scenario.all_steps().iter().any(|step| matches!(step, Step::Claim(NewClaim { block: true, .. })));
             let level = if self.needs_root(raw) { "baseline" } else { "restricted" };
-            post.cluster.tenant.make_namespace(client, &self.namespace_in(site), level, json!({TEST_LABEL: self.namespace})).await?;
-            let with_snapshots = self.scenario.all_steps().iter().any(|step| matches!(step, Step::Snapshot { .. })) && (self.lacks)(Capability::Snapshots).is_none();
+            post.cluster
+                .tenant
+                .make_namespace(client, &self.namespace_in(site), level, json!({TEST_LABEL: self.namespace}))
+                .await?;
+            let with_snapshots = self.scenario.all_steps().iter().any(|step| matches!(step, Step::Snapshot { .. }))
+                && (self.lacks)(Capability::Snapshots).is_none();
             let (namespace, sinks) = (self.namespace_in(site), (&self.recorder, &self.tasks));
             observe::watch_namespace(client, site, &namespace, with_snapshots && site == Site::First, sinks).await?;
             if self.stands_in(site) {
-                let reason = "the volume was imported into another namespace of the same cluster".to_owned();
-                self.recorder.record(Event::LeftOut(Lack { capability: Capability::SecondCluster.to_string(), reason }));
+                let reason = "no second cluster shares the backend, so volumes moved to another namespace of the first"
+                    .to_owned();
+                self.recorder
+                    .record(Event::LeftOut(Lack { capability: Capability::SecondCluster.to_string(), reason }));
                 return Ok(post);
             }
             observe::watch_cluster(client, sinks).await?;
@@ -160,7 +191,7 @@ impl<'a> Scene<'a> {
 
     /// Whether the first cluster stands in for that one.
     fn stands_in(&self, site: Site) -> bool {
-        site == Site::Second && !self.rig.lab.has_second_cluster()
+        site == Site::Second && !self.rig.has_second_cluster()
     }
 
     fn namespace_in(&self, site: Site) -> String {

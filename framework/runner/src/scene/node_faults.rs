@@ -26,7 +26,12 @@ impl Scene<'_> {
         match step {
             Step::StopKubelet(_) | Step::KillKubelet(_) | Step::RestartKubelet(_) => {
                 let kill = matches!(step, Step::KillKubelet(_));
-                begin(if kill { Kind::KillKubelet } else { Kind::StopKubelet }, start_kubelet.clone(), Undo::RestartKubelet(name())).await?;
+                begin(
+                    if kill { Kind::KillKubelet } else { Kind::StopKubelet },
+                    start_kubelet.clone(),
+                    Undo::RestartKubelet(name()),
+                )
+                .await?;
                 node.stop_kubelet(kill).await?;
                 if matches!(step, Step::RestartKubelet(_)) {
                     node.start_kubelet().await?;
@@ -41,7 +46,8 @@ impl Scene<'_> {
             Step::SyncDisk(_) => faults::sync_disk(node).await,
             Step::PowerOff(_) => {
                 if let Some(reason) = node.power_caveat() {
-                    self.recorder.record(Event::LeftOut(Lack { capability: "true-power-loss".into(), reason: reason.into() }));
+                    self.recorder
+                        .record(Event::LeftOut(Lack { capability: "true-power-loss".into(), reason: reason.into() }));
                 }
                 begin(Kind::PowerOff, Step::PowerOn(role), Undo::PowerOn(name())).await?;
                 node.power_off().await?;
@@ -98,7 +104,8 @@ impl Scene<'_> {
     }
 
     pub(super) async fn kill_process(&self, component: Component) -> Result<()> {
-        let control_plane = self.rig.first().cluster.control_plane.as_ref().context("the control plane is out of reach")?;
+        let control_plane =
+            self.rig.first().cluster.control_plane.as_ref().context("the control plane is out of reach")?;
         self.begin_fault(Kind::KillControlPlane, &component.to_string(), None).await?;
         control_plane.kill(component).await?;
         self.end_fault(Kind::KillControlPlane, &component.to_string(), None).await

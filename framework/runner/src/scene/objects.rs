@@ -43,9 +43,19 @@ pub(crate) fn size(spec: &NewClaim, definition: &DriverDefinition) -> u64 {
 }
 
 /// A claim that is provisioned at once, for `node`, as if a pod had been scheduled there.
-pub(crate) fn claim(spec: &NewClaim, bytes: u64, class: &Value, node: &str, definition: &DriverDefinition) -> Result<PersistentVolumeClaim> {
+pub(crate) fn claim(
+    spec: &NewClaim,
+    bytes: u64,
+    class: &Value,
+    node: &str,
+    definition: &DriverDefinition,
+) -> Result<PersistentVolumeClaim> {
     let required = &definition.required_access_modes;
-    let modes = if spec.access == Access::ReadWriteOnce && !required.is_empty() { json!(required) } else { json!([spec.access]) };
+    let modes = if spec.access == Access::ReadWriteOnce && !required.is_empty() {
+        json!(required)
+    } else {
+        json!([spec.access])
+    };
     let source = match (&spec.clone_of, &spec.restore) {
         (Some(volume), _) => json!({"kind": "PersistentVolumeClaim", "name": volume}),
         (_, Some(snapshot)) => json!({"apiGroup": snapshots::GROUP, "kind": "VolumeSnapshot", "name": snapshot}),
@@ -75,7 +85,13 @@ pub(super) struct PodSettings<'a> {
 
 /// A pod, or a StatefulSet of one.
 pub(super) fn workload(pod: &NewPod, settings: &PodSettings) -> Value {
-    let on = |nodes: &[&str]| Vec::from_iter(nodes.iter().map(|node| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]})));
+    let on = |nodes: &[&str]| {
+        Vec::from_iter(
+            nodes
+                .iter()
+                .map(|node| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]})),
+        )
+    };
     let mut arguments = vec!["internal".to_owned(), "workload".to_owned(), format!("--nonce={}", settings.nonce)];
     let (mut mounts, mut devices) = (vec![json!({"name": CONTROL_VOLUME, "mountPath": "/control"})], Vec::new());
     if settings.block {

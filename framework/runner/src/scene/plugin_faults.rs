@@ -47,9 +47,14 @@ impl Scene<'_> {
 
     pub(super) async fn backend_fault(&self, hook: Hook) -> Result<()> {
         // A backend of ours ends with its lab, and its faults with it.
-        let stop = self.definition().hooks.get(&hook).map(|[_, stop]| stop).filter(|_| self.rig.subject.backend.is_none());
+        let stop =
+            self.definition().hooks.get(&hook).map(|[_, stop]| stop).filter(|_| self.rig.subject.backend.is_none());
         let undo = stop.map(|stop| {
-            let setting = ["env".into(), format!("--chdir={}", stop.folder.display()), format!("KUBECONFIG={}", self.rig.first().cluster.kubeconfig.display())];
+            let setting = [
+                "env".into(),
+                format!("--chdir={}", stop.folder.display()),
+                format!("KUBECONFIG={}", self.rig.first().cluster.kubeconfig.display()),
+            ];
             Undo::Command([setting.as_slice(), &stop.argv].concat())
         });
         self.begin_fault(FaultKind::Backend, &hook.to_string(), Some((Step::HealBackend(hook), undo))).await?;

@@ -11,8 +11,8 @@ use super::{
     Scene,
     objects::{self, PodSettings},
 };
-use volquake_cluster::install::ignore_missing;
 use crate::workload::VERIFIER;
+use volquake_cluster::install::ignore_missing;
 
 /// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
 const WRITES: usize = 16;
@@ -26,22 +26,37 @@ impl Scene<'_> {
             nodes.push(self.node(if pod.node == Role::A { Role::B } else { Role::A }).await?.name());
         }
         // The scheduler backs off from a pod whose claim is still being provisioned.
-        if !self.recorder.read(|facts| facts.active_faults().any(|fault| fault.kind == FaultKind::Trap)) || !pod.background {
+        if !self.recorder.read(|facts| facts.active_faults().any(|fault| fault.kind == FaultKind::Trap))
+            || !pod.background
+        {
             self.wait(Goal::Bound(pod.volume.clone())).await?;
         }
         let root = self.needs_root(block);
-        let settings = PodSettings { namespace: &self.namespace, image: &self.rig.image, nonce: self.nonce, block, root, nodes: &nodes };
+        let settings = PodSettings {
+            namespace: &self.namespace,
+            image: &self.rig.image,
+            nonce: self.nonce,
+            block,
+            root,
+            nodes: &nodes,
+        };
         let (object, site) = (objects::workload(pod, &settings), pod.node.site());
         self.state.lock().pods.insert(pod.name.clone(), pod.clone());
         if pod.stateful_set {
             self.api::<StatefulSet>(site).await?.create(&Default::default(), &serde_json::from_value(object)?).await?;
         } else {
-            let made = self.api::<core::Pod>(site).await?.create(&Default::default(), &serde_json::from_value(object)?).await?;
+            let made = self
+                .api::<core::Pod>(site)
+                .await?
+                .create(&Default::default(), &serde_json::from_value(object)?)
+                .await?;
             self.wait(Goal::Seen(made.metadata.uid.unwrap_or_default())).await?;
         }
         match pod {
             NewPod { background: true, .. } => Ok(()),
-            _ if pod.read_only || pod.name.starts_with(VERIFIER) => self.wait(Goal::Read { pod: pod.name.clone() }).await,
+            _ if pod.read_only || pod.name.starts_with(VERIFIER) => {
+                self.wait(Goal::Read { pod: pod.name.clone() }).await
+            }
             _ => self.await_writes(&pod.name, At(0)).await,
         }
     }
@@ -51,18 +66,30 @@ impl Scene<'_> {
     }
 
     fn pod(&self, name: &str) -> Result<Pod> {
-        self.recorder.read(|facts| facts.pod_named(name).cloned()).with_context(|| format!("pod {name} does not exist yet"))
+        self.recorder
+            .read(|facts| facts.pod_named(name).cloned())
+            .with_context(|| format!("pod {name} does not exist yet"))
     }
 
     /// Returns the pod's UID. A StatefulSet then makes a new pod.
     pub(super) async fn delete_pod(&self, name: &str, force: bool) -> Result<String> {
         let Pod { uid, site, life, .. } = self.pod(name)?;
         if life != Life::Gone {
-            self.recorder.record(Event::Order(if force { Order::ForceDeletePod(uid.clone()) } else { Order::DeletePod(uid.clone()) }));
+            self.recorder.record(Event::Order(if force {
+                Order::ForceDeletePod(uid.clone())
+            } else {
+                Order::DeletePod(uid.clone())
+            }));
             let preconditions = Some(Preconditions { uid: Some(uid.clone()), resource_version: None });
-            let options = DeleteParams { grace_period_seconds: force.then_some(0), preconditions, ..Default::default() };
+            let options =
+                DeleteParams { grace_period_seconds: force.then_some(0), preconditions, ..Default::default() };
             let in_set = self.state.lock().pods.get(name).is_some_and(|pod| pod.stateful_set);
-            ignore_missing(self.api::<core::Pod>(site).await?.delete(&if in_set { format!("{name}-0") } else { name.into() }, &options).await)?;
+            ignore_missing(
+                self.api::<core::Pod>(site)
+                    .await?
+                    .delete(&if in_set { format!("{name}-0") } else { name.into() }, &options)
+                    .await,
+            )?;
         }
         Ok(uid)
     }
@@ -95,7 +122,9 @@ impl Scene<'_> {
 
     pub(super) async fn hold_open(&self, name: &str) -> Result<()> {
         let (pod, agent) = self.placed(name)?;
-        let target = |facts: &Facts| facts.current_mounts().find(|(_, mount)| mount.is_target_of(&pod.uid)).map(|(_, mount)| mount.path.clone());
+        let target = |facts: &Facts| {
+            facts.current_mounts().find(|(_, mount)| mount.is_target_of(&pod.uid)).map(|(_, mount)| mount.path.clone())
+        };
         let path = self.recorder.read(target).context("the pod's volume is not mounted")?;
         self.begin_fault(FaultKind::HoldOpen, name, Some((Step::Close(name.into()), None))).await?;
         let ((), wire) = agent.open(Request::HoldOpen(path.into())).await?;
@@ -110,9 +139,11 @@ impl Scene<'_> {
 
     pub(super) async fn fill(&self, name: &str) -> Result<()> {
         let volume = self.pod(name)?.volume;
-        let bytes = self.recorder.read(|facts| facts.claims_of(&volume).map(|claim| claim.latest().bytes).max()).unwrap_or(0);
+        let bytes =
+            self.recorder.read(|facts| facts.claims_of(&volume).map(|claim| claim.latest().bytes).max()).unwrap_or(0);
         if !self.workloads.ask::<bool>(name, Op::Fill(2 * bytes)).await? {
-            let reason = format!("volume {volume} has more than twice its size free, or no fallocate, so it was not filled");
+            let reason =
+                format!("volume {volume} has more than twice its size free, or no fallocate, so it was not filled");
             self.recorder.record(Event::LeftOut(Lack { capability: "size-limit".into(), reason }));
         }
         Ok(())
@@ -126,7 +157,8 @@ impl Scene<'_> {
     pub(super) async fn verify(&self, name: &str, stop: bool) -> Result<()> {
         self.wait(Goal::Unstaged(name.into())).await?;
         let volume = self.volume(name)?;
-        let last = self.recorder.read(|facts| facts.sessions_on(name).next_back().map(|last| last.session.node.clone()));
+        let last =
+            self.recorder.read(|facts| facts.sessions_on(name).next_back().map(|last| last.session.node.clone()));
         let node = match volume.site {
             Site::Second => Role::Second,
             Site::First if last.is_some() && last.as_ref() == self.rig.first().nodes.get(1) => Role::B,
@@ -137,7 +169,13 @@ impl Scene<'_> {
             state.verifiers += 1;
             state.verifiers
         };
-        let pod = NewPod { name: format!("{VERIFIER}{number}"), volume: name.into(), node, sub_path: volume.sub_path, ..NewPod::default() };
+        let pod = NewPod {
+            name: format!("{VERIFIER}{number}"),
+            volume: name.into(),
+            node,
+            sub_path: volume.sub_path,
+            ..NewPod::default()
+        };
         self.start_pod(&pod).await?;
         if stop { self.stop_pod(&pod.name).await } else { self.delete_pod(&pod.name, false).await.map(drop) }
     }

@@ -21,7 +21,9 @@ impl Scene<'_> {
                     }
                 } else {
                     self.announce(&step.to_string());
-                    let named = |error: anyhow::Error| if error.is::<Halt>() { error } else { error.context(format!("at the step `{step}`")) };
+                    let named = |error: anyhow::Error| {
+                        if error.is::<Halt>() { error } else { error.context(format!("at the step `{step}`")) }
+                    };
                     self.step(step).await.map_err(named)?;
                 }
             }
@@ -81,7 +83,9 @@ impl Scene<'_> {
             let post = self.enter(role.site()).await?;
             safety::check_node(&post.cluster, &post.lines, self.node(role).await?.name()).await?;
         }
-        if step.needs().contains(&Capability::ControllerFaults) && let Some(reason) = safety::sharers(&post.cluster, &post.classes.provisioner).await? {
+        if step.needs().contains(&Capability::ControllerFaults)
+            && let Some(reason) = safety::sharers(&post.cluster, &post.classes.provisioner).await?
+        {
             anyhow::bail!(reason);
         }
         Ok(())
@@ -97,7 +101,12 @@ impl Scene<'_> {
 
     /// Records a fault before it is injected. `cure` is the step that the end of the scenario then owes, with what
     /// the lab must do instead if the scenario never gets there.
-    pub(super) async fn begin_fault(&self, kind: FaultKind, target: &str, cure: Option<(Step, Option<Undo>)>) -> Result<At> {
+    pub(super) async fn begin_fault(
+        &self,
+        kind: FaultKind,
+        target: &str,
+        cure: Option<(Step, Option<Undo>)>,
+    ) -> Result<At> {
         if let Some((_, Some(undo))) = &cure {
             self.rig.lab.journal(undo, true).await?;
         }
@@ -127,11 +136,14 @@ impl Scene<'_> {
         let goal = match wait.clone() {
             Wait::Writes(pod) => return self.await_writes(&pod, self.recorder.now()).await,
             Wait::Decided(pod) => Goal::Decided { pod },
-            Wait::Reconciled(pod) => {
-                Goal::Reconciled { pod, after: self.last_fault(|fault| matches!(fault.kind, FaultKind::StopKubelet | FaultKind::KillKubelet)) }
-            }
+            Wait::Reconciled(pod) => Goal::Reconciled {
+                pod,
+                after: self.last_fault(|fault| matches!(fault.kind, FaultKind::StopKubelet | FaultKind::KillKubelet)),
+            },
             Wait::CleanedUp(name) => {
-                let deleted = |facts: &Facts| Vec::from_iter(facts.pods.values().map(Timeline::latest).filter(|pod| pod.name == name).cloned());
+                let deleted = |facts: &Facts| {
+                    Vec::from_iter(facts.pods.values().map(Timeline::latest).filter(|pod| pod.name == name).cloned())
+                };
                 let pods = self.recorder.read(deleted);
                 // A StatefulSet's new pod stays. If there is no other, the step waits for its eviction.
                 let all_live = pods.iter().all(|pod| pod.life == Life::Live);

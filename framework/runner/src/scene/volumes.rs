@@ -50,14 +50,24 @@ impl Scene<'_> {
         let bytes = source.as_ref().map_or(objects::size(spec, self.definition()), |source| source.bytes);
         let sub_path = source.as_ref().is_some_and(|source| source.sub_path);
         source.inspect(|source| self.workloads.inherit_slots(&spec.name, &source.spec.name));
-        let state = VolumeState { spec: spec.clone(), bytes, sub_path, site: Site::First, exported: None, deleted_pv: None };
+        let state =
+            VolumeState { spec: spec.clone(), bytes, sub_path, site: Site::First, exported: None, deleted_pv: None };
         self.state.lock().volumes.insert(spec.name.clone(), state);
-        self.recorder.record(Event::Volume(Volume { name: spec.name.clone(), access: spec.access, block: spec.block, origin }));
+        self.recorder.record(Event::Volume(Volume {
+            name: spec.name.clone(),
+            access: spec.access,
+            block: spec.block,
+            origin,
+        }));
 
         let post = self.enter(Site::First).await?;
         let class = post.classes.storage_class(&self.namespace, spec.policy, spec.fs);
         apply(&post.cluster.client, &class, "").await?;
-        self.create_claim(Site::First, &objects::claim(spec, bytes, &class, self.node(Role::A).await?.name(), self.definition())?).await
+        self.create_claim(
+            Site::First,
+            &objects::claim(spec, bytes, &class, self.node(Role::A).await?.name(), self.definition())?,
+        )
+        .await
     }
 
     /// Returns once the history shows it, so that later waits do not take it for gone.
@@ -73,7 +83,10 @@ impl Scene<'_> {
 
     pub(super) async fn delete_claim_in(&self, site: Site, name: &str) -> Result<()> {
         let live = |claim: &&Claim| claim.site == site && claim.life == Life::Live;
-        let Some(uid) = self.recorder.read(|facts| facts.claims_of(name).map(Timeline::latest).find(live).map(|claim| claim.uid.clone())) else {
+        let Some(uid) = self
+            .recorder
+            .read(|facts| facts.claims_of(name).map(Timeline::latest).find(live).map(|claim| claim.uid.clone()))
+        else {
             return Ok(());
         };
         self.recorder.record(Event::Order(Order::DeleteClaim(uid)));
@@ -105,7 +118,12 @@ impl Scene<'_> {
     pub(super) async fn snapshot(&self, name: &str, volume: &str) -> Result<()> {
         self.wait(Goal::Bound(volume.into())).await?;
         let post = self.enter(Site::First).await?;
-        apply(&post.cluster.client, &post.classes.snapshot_class(&self.namespace).context("the driver has no snapshot class")?, "").await?;
+        apply(
+            &post.cluster.client,
+            &post.classes.snapshot_class(&self.namespace).context("the driver has no snapshot class")?,
+            "",
+        )
+        .await?;
         let snapshot = json!({
             "apiVersion": format!("{}/v1", snapshots::GROUP),
             "kind": "VolumeSnapshot",
@@ -120,7 +138,11 @@ impl Scene<'_> {
     pub(super) async fn expand(&self, name: &str) -> Result<()> {
         self.wait(Goal::Bound(name.into())).await?;
         let volume = self.volume(name)?;
-        let has = self.recorder.read(|facts| facts.claims_of(name).map(|claim| claim.latest().bytes).max()).unwrap_or(0).max(volume.bytes);
+        let has = self
+            .recorder
+            .read(|facts| facts.claims_of(name).map(|claim| claim.latest().bytes).max())
+            .unwrap_or(0)
+            .max(volume.bytes);
         let bytes = (2 * has).min(self.definition().max_bytes.unwrap_or(u64::MAX));
         anyhow::ensure!(bytes > has, "the volume already has the largest size that the driver supports");
         self.update_volume(name, |volume| volume.bytes = bytes);

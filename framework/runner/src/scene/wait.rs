@@ -19,7 +19,11 @@ const INVENTORY_EVERY: Duration = Duration::from_secs(1);
 const KUBERNETES_DELAYS: Duration = Duration::from_secs(50);
 
 pub(super) fn plugin_kills(facts: &Facts) -> usize {
-    facts.faults.iter().filter(|span| matches!(span.fault.kind, FaultKind::KillPlugin | FaultKind::KillPod | FaultKind::PowerOff)).count()
+    facts
+        .faults
+        .iter()
+        .filter(|span| matches!(span.fault.kind, FaultKind::KillPlugin | FaultKind::KillPod | FaultKind::PowerOff))
+        .count()
 }
 
 impl Scene<'_> {
@@ -27,7 +31,9 @@ impl Scene<'_> {
     fn limit(&self, goal: &Goal, facts: &Facts) -> Duration {
         let timeouts = &self.definition().timeouts;
         let own = match goal {
-            Goal::Bound(volume) if facts.volumes.get(volume).is_some_and(|volume| volume.spec.origin.is_some()) => timeouts.data_source_provision,
+            Goal::Bound(volume) if facts.volumes.get(volume).is_some_and(|volume| volume.spec.origin.is_some()) => {
+                timeouts.data_source_provision
+            }
             Goal::Bound(_) | Goal::Expanded { .. } => timeouts.claim_provision,
             Goal::PodGone(_) | Goal::CleanedUp(_) | Goal::Unstaged(_) => timeouts.pod_delete,
             Goal::Released(_) => timeouts.pv_reclaim,
@@ -38,13 +44,18 @@ impl Scene<'_> {
             _ => timeouts.pod_start,
         };
         use FaultKind::{CutApi, Freeze, KillControlPlane, OutOfService};
-        let delayed = facts.faults.iter().any(|span| matches!(span.fault.kind, OutOfService | CutApi | Freeze | KillControlPlane));
+        let delayed = facts
+            .faults
+            .iter()
+            .any(|span| matches!(span.fault.kind, OutOfService | CutApi | Freeze | KillControlPlane));
         // The kubelet waits 10 s before a container's second restart, and twice as long each time, up to 5 minutes.
         let crash_loop = match plugin_kills(facts) {
             kills if kills == 0 || self.rig.first().cluster.restarts_promptly => 0,
             kills => (10 << kills.min(5)).min(300),
         };
-        own * self.rig.first().cluster.slowness + if delayed { KUBERNETES_DELAYS } else { Duration::ZERO } + Duration::from_secs(crash_loop)
+        own * self.rig.first().cluster.slowness
+            + if delayed { KUBERNETES_DELAYS } else { Duration::ZERO }
+            + Duration::from_secs(crash_loop)
     }
 
     /// Halts the scenario at the goal's deadline, or sooner once the history shows a failure or a crash.
@@ -65,7 +76,9 @@ impl Scene<'_> {
             if Instant::now() >= next_judgement {
                 self.halt_if_decided()?;
                 if started.elapsed() > self.recorder.read(|facts| self.limit(&goal, facts)) {
-                    self.recorder.read(down_by_itself).map(|node| self.recorder.record(Event::Crash(format!("{node} became NotReady"))));
+                    self.recorder
+                        .read(down_by_itself)
+                        .map(|node| self.recorder.record(Event::Crash(format!("{node} became NotReady"))));
                     self.recorder.record(Event::Deadline(goal));
                     return Err(Halt.into());
                 }
@@ -79,8 +92,10 @@ impl Scene<'_> {
     fn halt_if_decided(&self) -> Result<()> {
         let now = self.recorder.now();
         // A finding stands once the watches have caught up with it.
-        let failed = |facts: &Facts| findings(facts).iter().any(|finding| !facts.expects(finding) && finding.t.plus_lag() < now);
-        let decided = self.recorder.read(|facts| !facts.crashes.is_empty() || !facts.troubles.is_empty() || failed(facts));
+        let failed =
+            |facts: &Facts| findings(facts).iter().any(|finding| !facts.expects(finding) && finding.t.plus_lag() < now);
+        let decided =
+            self.recorder.read(|facts| !facts.crashes.is_empty() || !facts.troubles.is_empty() || failed(facts));
         if decided { Err(Halt.into()) } else { Ok(()) }
     }
 
@@ -88,7 +103,9 @@ impl Scene<'_> {
     pub(super) async fn survey(&self) -> Result<()> {
         for node in self.rig.posts().flat_map(|post| post.test_nodes()) {
             let name = node.name();
-            let down = |facts: &Facts| facts.node_suffered(name, &[FaultKind::PowerOff, FaultKind::Freeze], facts.now, facts.now);
+            let down = |facts: &Facts| {
+                facts.node_suffered(name, &[FaultKind::PowerOff, FaultKind::Freeze], facts.now, facts.now)
+            };
             if self.recorder.read(|facts| facts.mounts.contains_key(name) && !down(facts)) {
                 let survey: Survey = node.agent().ask(Request::Survey).await?;
                 if self.recorder.read(|facts| facts.surveys.get(name).is_none_or(|last| *last.latest() != survey)) {
@@ -111,8 +128,17 @@ impl Scene<'_> {
 }
 
 fn down_by_itself(facts: &Facts) -> Option<String> {
-    let unharmed = |node: &&Node| facts.mounts.contains_key(&node.name) && facts.faults.iter().all(|span| span.fault.target != node.name);
-    facts.nodes.values().filter(|node| node.initial().ready).map(Timeline::latest).filter(unharmed).find(|node| !node.ready).map(|node| node.name.clone())
+    let unharmed = |node: &&Node| {
+        facts.mounts.contains_key(&node.name) && facts.faults.iter().all(|span| span.fault.target != node.name)
+    };
+    facts
+        .nodes
+        .values()
+        .filter(|node| node.initial().ready)
+        .map(Timeline::latest)
+        .filter(unharmed)
+        .find(|node| !node.ready)
+        .map(|node| node.name.clone())
 }
 
 /// Each line of the command's output is a handle, and then perhaps the name that `CreateVolume` was given.
@@ -125,7 +151,9 @@ async fn take_inventory(rig: &Rig, recorder: &Arc<Recorder>) -> Result<()> {
         Some(Asset { handle: words.next()?, name: words.next().unwrap_or_default() })
     };
     let volumes: Vec<Asset> = listing.trim_start_matches('\u{feff}').lines().filter_map(asset).collect();
-    if recorder.read(|facts| facts.inventories.last().is_none_or(|(_, last)| last.began < began && last.volumes != volumes)) {
+    if recorder
+        .read(|facts| facts.inventories.last().is_none_or(|(_, last)| last.began < began && last.volumes != volumes))
+    {
         recorder.record(Event::Inventory(Inventory { began, volumes }));
     }
     Ok(())

@@ -36,7 +36,11 @@ impl<'a> Field<'a> {
     }
 
     fn message(&self, problem: impl std::fmt::Display) -> String {
-        let keys: Vec<&str> = self.path.iter().filter_map(|part| if let Part::Key(key) = part { Some(key.as_str()) } else { None }).collect();
+        let keys: Vec<&str> = self
+            .path
+            .iter()
+            .filter_map(|part| if let Part::Key(key) = part { Some(key.as_str()) } else { None })
+            .collect();
         let subject = if keys.is_empty() { "the definition".to_owned() } else { keys.join(".") };
         self.document.locate(&self.path, format!("{subject} {problem}"))
     }
@@ -47,7 +51,9 @@ impl<'a> Field<'a> {
 
     pub(super) fn warn_unknown(&self, key: &str, known: &[&str]) {
         let hint = suggestion(key, known.iter().copied());
-        self.warnings.borrow_mut().push(self.child(key, self.value).message(format!("is unknown, and is ignored{hint}")));
+        self.warnings
+            .borrow_mut()
+            .push(self.child(key, self.value).message(format!("is unknown, and is ignored{hint}")));
     }
 
     pub(super) fn get(&self, key: &str) -> Self {
@@ -108,14 +114,17 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn bytes(&self) -> Result<Option<u64>> {
-        let parse = |text: String| parse_size::parse_size(&text).map_err(|_| self.error(format!("is `{text}`, not a size such as 1Gi")));
+        let parse = |text: String| {
+            parse_size::parse_size(&text).map_err(|_| self.error(format!("is `{text}`, not a size such as 1Gi")))
+        };
         self.text()?.map(parse).transpose()
     }
 
     pub(super) fn duration(&self) -> Result<Option<Duration>> {
         const LONGEST: Duration = Duration::from_secs(86_400);
         let parse = |text: String| {
-            let duration = humantime::parse_duration(&text).ok().filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+            let duration =
+                humantime::parse_duration(&text).ok().filter(|duration| !duration.is_zero() && *duration <= LONGEST);
             duration.ok_or_else(|| self.error(format!("is `{text}`, not a duration of up to 24h such as 90s or 5m")))
         };
         self.text()?.map(parse).transpose()

@@ -32,6 +32,8 @@ pub struct DriverDefinition {
     pub timeouts: Timeouts,
 
     pub fencing: bool,
+    /// Whether two clusters that each have the driver see the same volumes.
+    pub shared_backend: bool,
     pub pods: PodSelector,
     /// Paths of the driver's sockets inside its containers, where their arguments do not show them.
     pub sockets: BTreeSet<String>,
@@ -83,8 +85,11 @@ impl DriverDefinition {
     /// Why the definition rules a capability out, if it does.
     pub fn lacks(&self, capability: Capability) -> Option<String> {
         let upstream = |name: &str| (!self.declares(name)).then(|| format!("the driver does not declare {name}"));
-        let filesystem = |name: &str| (!self.filesystems.contains(name)).then(|| format!("SupportedFsType does not list {name}"));
-        let hook = |hook: Hook| (!self.hooks.contains_key(&hook)).then(|| format!("the definition has no {hook:?} under Volquake.Hooks"));
+        let filesystem =
+            |name: &str| (!self.filesystems.contains(name)).then(|| format!("SupportedFsType does not list {name}"));
+        let hook = |hook: Hook| {
+            (!self.hooks.contains_key(&hook)).then(|| format!("the definition has no {hook:?} under Volquake.Hooks"))
+        };
         match capability {
             Capability::Persistence => upstream("persistence"),
             Capability::Block => upstream("block"),
@@ -99,7 +104,9 @@ impl DriverDefinition {
                 .or_else(|| self.capabilities.contains_key("onlineExpansion").then(|| upstream("onlineExpansion"))?),
             Capability::Ext4 => filesystem("ext4"),
             Capability::Xfs => filesystem("xfs"),
-            Capability::Fencing => (!self.fencing).then(|| "the driver does not declare Volquake.Fencing, so fencing is untested".into()),
+            Capability::Fencing => {
+                (!self.fencing).then(|| "the driver does not declare Volquake.Fencing, so fencing is untested".into())
+            }
             Capability::FailReadsHook => hook(Hook::FailReads),
             Capability::LagStatusHook => hook(Hook::LagStatus),
             Capability::TwoNodes => self.client_node.as_ref().map(|node| format!("ClientNodeName allows only {node}")),

@@ -9,9 +9,27 @@ use crate::{
 };
 
 const CAPABILITIES: [&str; 22] = [
-    "persistence", "block", "fsGroup", "volumeMountGroup", "exec", "snapshotDataSource", "groupSnapshot", "pvcDataSource",
-    "multipods", "RWX", "controllerExpansion", "nodeExpansion", "offlineExpansion", "onlineExpansion", "volumeLimits",
-    "singleNodeVolume", "topology", "capacity", "FSResizeFromSourceNotSupported", "readWriteOncePod", "multiplePVsSameID",
+    "persistence",
+    "block",
+    "fsGroup",
+    "volumeMountGroup",
+    "exec",
+    "snapshotDataSource",
+    "groupSnapshot",
+    "pvcDataSource",
+    "multipods",
+    "RWX",
+    "controllerExpansion",
+    "nodeExpansion",
+    "offlineExpansion",
+    "onlineExpansion",
+    "volumeLimits",
+    "singleNodeVolume",
+    "topology",
+    "capacity",
+    "FSResizeFromSourceNotSupported",
+    "readWriteOncePod",
+    "multiplePVsSameID",
     "capReadOnlyMany",
 ];
 
@@ -36,16 +54,33 @@ impl DriverDefinition {
 
 fn read(source: &Source) -> Result<DriverDefinition> {
     let (document, warnings) = (source.only_document()?, RefCell::default());
-    let folder = std::path::absolute(&*source.name).ok().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default();
+    let folder =
+        std::path::absolute(&*source.name).ok().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default();
     let [info, storage_class, snapshot_class, timeouts, client_node, ours] = Field::root(&document, &warnings).fields(
         ["DriverInfo", "StorageClass", "SnapshotClass", "Timeouts", "ClientNodeName", "Volquake"],
         &["ShortName", "VolumeAttributesClass", "GroupSnapshotClass", "InlineVolumes", "NodeSelectors"],
     )?;
     let [name, capabilities, sizes, filesystems, mount_options, access_modes, topology_keys] = info.fields(
-        ["Name", "Capabilities", "SupportedSizeRange", "SupportedFsType", "RequiredMountOption", "RequiredAccessModes", "TopologyKeys"],
+        [
+            "Name",
+            "Capabilities",
+            "SupportedSizeRange",
+            "SupportedFsType",
+            "RequiredMountOption",
+            "RequiredAccessModes",
+            "TopologyKeys",
+        ],
         &[
-            "InTreePluginName", "FeatureTag", "TestTags", "MaxFileSize", "SupportedMountOption", "NumAllowedTopologies",
-            "StressTestOptions", "VolumeSnapshotStressTestOptions", "VolumeModifyStressTestOptions", "PerformanceTestOptions",
+            "InTreePluginName",
+            "FeatureTag",
+            "TestTags",
+            "MaxFileSize",
+            "SupportedMountOption",
+            "NumAllowedTopologies",
+            "StressTestOptions",
+            "VolumeSnapshotStressTestOptions",
+            "VolumeModifyStressTestOptions",
+            "PerformanceTestOptions",
         ],
     )?;
     let [min, max] = sizes.fields(["Min", "Max"], &[])?;
@@ -54,13 +89,15 @@ fn read(source: &Source) -> Result<DriverDefinition> {
     if max_bytes.is_some_and(|max| max < min_bytes) {
         return Err(max.error("is smaller than Min"));
     }
-    let [fencing, pods, sockets, list_volumes, hooks] = ours.fields(["Fencing", "Pods", "Sockets", "ListVolumes", "Hooks"], &[])?;
+    let [fencing, shared_backend, pods, sockets, list_volumes, hooks] =
+        ours.fields(["Fencing", "SharedBackend", "Pods", "Sockets", "ListVolumes", "Hooks"], &[])?;
     let [namespace, labels] = pods.fields(["Namespace", "Selector"], &[])?;
 
     let mut definition = DriverDefinition {
         name: name.text()?.ok_or_else(|| name.error("is missing"))?,
-        storage_class: class(&storage_class, "StorageClass", &folder)?
-            .ok_or_else(|| storage_class.error("needs FromName, FromFile or FromExistingClassName: scenarios provision their volumes"))?,
+        storage_class: class(&storage_class, "StorageClass", &folder)?.ok_or_else(|| {
+            storage_class.error("needs FromName, FromFile or FromExistingClassName: scenarios provision their volumes")
+        })?,
         snapshot_class: class(&snapshot_class, "VolumeSnapshotClass", &folder)?,
         capabilities: known_capabilities(&capabilities)?,
         min_bytes,
@@ -72,6 +109,7 @@ fn read(source: &Source) -> Result<DriverDefinition> {
         client_node: client_node.text()?,
         timeouts: read_timeouts(&timeouts)?,
         fencing: fencing.flag()?,
+        shared_backend: shared_backend.flag()?,
         pods: PodSelector { namespace: namespace.text()?, labels: labels.text()? },
         sockets: sockets.set()?,
         list_volumes: command(&list_volumes, &folder)?,
@@ -104,12 +142,16 @@ fn class(field: &Field, kind: &str, folder: &Path) -> Result<Option<ClassSource>
     }
     let Some(file) = from_file.text()? else { return Ok(None) };
     let path = [folder.join(&file), file.clone().into()].into_iter().find(|path| path.is_file());
-    let path = path.ok_or_else(|| from_file.error(format!("names {file}, which is neither beside the definition nor in the current folder")))?;
+    let path = path.ok_or_else(|| {
+        from_file.error(format!("names {file}, which is neither beside the definition nor in the current folder"))
+    })?;
     let mut classes = Source::read(&path)?.objects()?;
     classes.retain(|object| object["kind"] == kind);
     match <[Value; 1]>::try_from(classes) {
         Ok([class]) => Ok(Some(ClassSource::FromFile(class))),
-        Err(classes) => Err(from_file.error(format!("names {file}, which must hold one {kind} but holds {}", classes.len()))),
+        Err(classes) => {
+            Err(from_file.error(format!("names {file}, which must hold one {kind} but holds {}", classes.len())))
+        }
     }
 }
 
@@ -117,9 +159,26 @@ fn read_timeouts(field: &Field) -> Result<Timeouts> {
     field.fields(
         [],
         &[
-            "Poll", "PodStart", "PodStartShort", "PodStartSlow", "PodDelete", "ClaimProvision", "ClaimProvisionShort",
-            "DataSourceProvision", "ClaimBound", "PVReclaim", "PVBound", "PVCreate", "PVDelete", "PVDeleteSlow", "SnapshotCreate",
-            "SnapshotDelete", "SnapshotControllerMetrics", "SystemPodsStartup", "NodeSchedulable", "SystemDaemonsetStartup",
+            "Poll",
+            "PodStart",
+            "PodStartShort",
+            "PodStartSlow",
+            "PodDelete",
+            "ClaimProvision",
+            "ClaimProvisionShort",
+            "DataSourceProvision",
+            "ClaimBound",
+            "PVReclaim",
+            "PVBound",
+            "PVCreate",
+            "PVDelete",
+            "PVDeleteSlow",
+            "SnapshotCreate",
+            "SnapshotDelete",
+            "SnapshotControllerMetrics",
+            "SystemPodsStartup",
+            "NodeSchedulable",
+            "SystemDaemonsetStartup",
             "NodeNotReady",
         ],
     )?;
@@ -146,7 +205,9 @@ fn command(field: &Field, folder: &Path) -> Result<Option<HostCommand>> {
 
 fn read_hooks(field: &Field, folder: &Path) -> Result<BTreeMap<Hook, [HostCommand; 2]>> {
     let mut hooks = BTreeMap::new();
-    for (hook, field) in [Hook::FailReads, Hook::LagStatus].into_iter().zip(field.fields(["FailReads", "LagStatus"], &[])?) {
+    for (hook, field) in
+        [Hook::FailReads, Hook::LagStatus].into_iter().zip(field.fields(["FailReads", "LagStatus"], &[])?)
+    {
         let [start, stop] = field.fields(["Start", "Stop"], &[])?;
         match (command(&start, folder)?, command(&stop, folder)?) {
             (Some(start), Some(stop)) => drop(hooks.insert(hook, [start, stop])),

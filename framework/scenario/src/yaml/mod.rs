@@ -66,14 +66,16 @@ impl Source {
         if read.map_err(|error| InputError(format!("{name}: {error}")))? as u64 > limit {
             return Err(InputError(format!("{name}: it is larger than the limit of {} MiB", limit >> 20)));
         }
-        let text = str::from_utf8(&bytes).map_err(|error| InputError(format!("{name}: it is not UTF-8 text: {error}")))?;
+        let text =
+            str::from_utf8(&bytes).map_err(|error| InputError(format!("{name}: it is not UTF-8 text: {error}")))?;
         Ok(Source::new(&name, text))
     }
 
     /// The documents that are not empty.
     pub fn documents(&self) -> Result<Vec<Document>> {
         let nest = |depth: &mut usize, byte| {
-            *depth = (*depth + usize::from(matches!(byte, b'[' | b'{'))).saturating_sub(usize::from(matches!(byte, b']' | b'}')));
+            *depth = (*depth + usize::from(matches!(byte, b'[' | b'{')))
+                .saturating_sub(usize::from(matches!(byte, b']' | b'}')));
             Some(*depth)
         };
         if self.text.bytes().scan(0, nest).any(|depth| depth > MAX_BRACKETS) {
@@ -95,7 +97,8 @@ impl Source {
 
     pub fn only_document(&self) -> Result<Document> {
         let documents = <[Document; 1]>::try_from(self.documents()?);
-        let [only] = documents.map_err(|all| InputError(format!("{}: it has {} documents, but must have one", self.name, all.len())))?;
+        let [only] = documents
+            .map_err(|all| InputError(format!("{}: it has {} documents, but must have one", self.name, all.len())))?;
         Ok(only)
     }
 
@@ -107,7 +110,10 @@ impl Source {
             let is_list = document.value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
             let items = document.value["items"].as_array().filter(|_| is_list);
             for object in items.map_or(std::slice::from_ref(&document.value), Vec::as_slice) {
-                if !(object["apiVersion"].is_string() && object["kind"].is_string() && object["metadata"]["name"].is_string()) {
+                if !(object["apiVersion"].is_string()
+                    && object["kind"].is_string()
+                    && object["metadata"]["name"].is_string())
+                {
                     return Err(document.error(&[], "a Kubernetes object needs apiVersion, kind and metadata.name"));
                 }
                 objects.push(object.clone());
@@ -187,7 +193,11 @@ impl Document {
             match quoted.next().filter(|_| message.starts_with("unknown")) {
                 Some(word) => {
                     let hint = suggestion(word, quoted.clone());
-                    let hint = if hint.is_empty() { format!("; expected one of {}", Vec::from_iter(quoted).join(", ")) } else { hint };
+                    let hint = if hint.is_empty() {
+                        format!("; expected one of {}", Vec::from_iter(quoted).join(", "))
+                    } else {
+                        hint
+                    };
                     let what = if message.starts_with("unknown field") { "key" } else { "name" };
                     self.error(&path, format!("unknown {what} `{word}`{hint}"))
                 }
@@ -205,9 +215,14 @@ impl Document {
             converted
         };
         Ok(match value {
-            Value::Array(items) => items.iter().enumerate().map(|(index, item)| child(Part::Index(index), item)).collect::<Result<_>>()?,
+            Value::Array(items) => {
+                items.iter().enumerate().map(|(index, item)| child(Part::Index(index), item)).collect::<Result<_>>()?
+            }
             Value::Object(fields) => {
-                let converted: Map<_, _> = fields.iter().map(|(key, value)| Ok((kebab(key), child(key.as_str().into(), value)?))).collect::<Result<_>>()?;
+                let converted: Map<_, _> = fields
+                    .iter()
+                    .map(|(key, value)| Ok((kebab(key), child(key.as_str().into(), value)?)))
+                    .collect::<Result<_>>()?;
                 if converted.len() < fields.len() {
                     return Err(self.error(path, "one key appears twice here, in two spellings"));
                 }

@@ -15,7 +15,10 @@ struct Weigh<'a>(&'a mut usize);
 
 impl Weigh<'_> {
     fn spend<E: de::Error>(&mut self, weight: usize) -> Result<(), E> {
-        *self.0 = self.0.checked_sub(weight).ok_or_else(|| E::custom("the file expands past the limit of 4 million values"))?;
+        *self.0 = self
+            .0
+            .checked_sub(weight)
+            .ok_or_else(|| E::custom("the file expands past the limit of 4 million values"))?;
         Ok(())
     }
 }
