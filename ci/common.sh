@@ -51,3 +51,26 @@ unpack_trixie() {
     for package in "$lists"/*.deb; do dpkg-deb -x "$package" "$folder"; done
     rm -r --one-file-system "$lists"
 }
+
+install_test_tools() {
+    install_basics
+    install_packages qemu-system-x86 openssh-client mmdebstrap
+}
+
+# Builds as the user, and runs the tests as root. Arguments go to the test programs.
+cargo_test() {
+    local runner=${TEST_WRAPPER:-env}
+    [ "$(id -u)" = 0 ] || runner="sudo --preserve-env $runner"
+    CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$runner cargo test --workspace --locked "$@"
+}
+
+# provider_tests FILTER [OPTION...]: runs the ignored tests of kind and of VMs whose names start with FILTER.
+provider_tests() {
+    local filter=$1 image
+    shift
+    cargo_test --test command -- --ignored --test-threads=1 "vm::$filter" "$@"
+    as_root ci/kind-node/build fetch "${CARGO_TARGET_DIR:-$repository/target}/debug/volquake"
+    image=${VOLQUAKE_KIND_IMAGE:-$(ci/with-docker ci/kind-node/build)}
+    VOLQUAKE_KIND_IMAGE=$image TEST_WRAPPER=$repository/ci/with-docker \
+        cargo_test --test command -- --ignored --test-threads=1 "kind::$filter" "$@"
+}

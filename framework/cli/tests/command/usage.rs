@@ -1,0 +1,79 @@
+//! What needs no cluster.
+
+use std::collections::BTreeSet;
+
+use strum::IntoEnumIterator;
+use volquake_reference::Defect;
+
+use crate::support::*;
+
+const DRIVER: &str = "StorageClass: {FromName: true}\nDriverInfo: {Name: x, Capabilities: {persistence: true}}";
+
+#[test]
+fn wrong_usage_exits_2_with_the_cause_before_anything_is_made() {
+    let bench = Bench::new();
+    bench.write("bad.yaml", "title: t\nsteps:\n  - claim: {nmae: data}\n");
+    bench.write("driver.yaml", DRIVER);
+    bench.write("objects.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: x}}");
+    let cases = [
+        ("run bad.yaml", "bad.yaml:3: unknown key `nmae`; did you mean `name`?"),
+        ("validate bad.yaml driver.yaml", "driver.yaml: ok"),
+        ("run node-shutdwn", "did you mean `node-shutdown`?"),
+        ("run --suite nothing", "the suites are all, driver, smoke"),
+        ("run --focus no-such", "leave no scenario"),
+        ("run --defect no-fence", "no-fencing"),
+        ("run --kubernetes 1.28.0", "1.29.4"),
+        ("run --kubernetes .", "lacks kube-apiserver"),
+        ("run --require fencin", "did you mean `fencing`?"),
+        ("run --driver driver.yaml", "give --install"),
+        ("run --driver driver.yaml --install objects.yaml --image none.tar", "--image none.tar"),
+        ("run --driver driver.yaml --install objects.yaml rwx-block", "does not declare RWX"),
+        ("run --provider existing", "never assumed"),
+        ("run --disrupt-nodes a=b", "--disrupt-nodes does not apply"),
+        ("run --provider existing --context c", "--disrupt-nodes names no node"),
+        ("check nowhere", "holds no history.jsonl"),
+    ];
+    for (arguments, phrase) in cases {
+        bench.run(arguments).expect(2, &[phrase]);
+    }
+    assert!(bench.runs().is_empty());
+}
+
+#[test]
+fn a_missing_privilege_or_daemon_is_named_with_its_remedy() {
+    let bench = Bench::new();
+    let mut powerless = bench.program("setpriv", "--bounding-set=-sys_admin --inh-caps=-sys_admin");
+    Ran::of(powerless.args([VOLQUAKE, "run"])).expect(2, &["run with sudo"]);
+    let mut kind = bench.program(VOLQUAKE, "run --provider kind");
+    Ran::of(kind.env("DOCKER_HOST", format!("unix://{}", bench.path("none").display()))).expect(2, &["a running Docker daemon"]);
+}
+
+#[test]
+fn a_dry_run_prints_each_fault_and_leaves_out_what_needs_consent() {
+    let plan = "run --dry-run --provider existing --context c --disrupt-nodes a=b";
+    let ran = Bench::new().run(plan);
+    ran.expect(0, &["cut: {node: a, from: api}", "stop-kubelet: a", "skipped: needs power: --nodes gives no power commands"]);
+    assert!(!ran.output.contains("power-off: a"));
+}
+
+#[test]
+fn some_defect_must_fail_each_scenario_of_the_driver_suite() {
+    let listed: Vec<serde_json::Value> = serde_json::from_str(&Bench::new().run("list --suite driver --format json").output).unwrap();
+    let names: BTreeSet<&str> = listed.iter().map(|scenario| scenario["name"].as_str().unwrap()).collect();
+    assert_eq!(names, Defect::iter().flat_map(|defect| defect.catch().scenarios.iter().copied()).collect());
+}
+
+#[test]
+fn the_manual_names_every_scenario_and_defect_and_its_examples_are_valid() {
+    let bench = Bench::new();
+    let [catalogue, guide] = [include_str!("../../../../docs/catalogue.md"), include_str!("../../../../docs/scenarios.md")];
+    for defect in Defect::iter() {
+        for name in defect.catch().scenarios.iter().copied().chain([defect.to_string().as_str()]) {
+            assert!(catalogue.contains(&format!("`{name}`")), "{name}");
+        }
+    }
+    for example in guide.split("```yaml\n").skip(1) {
+        bench.write("example.yaml", example.split("```").next().unwrap());
+        bench.run("validate example.yaml").expect(0, &["ok"]);
+    }
+}
