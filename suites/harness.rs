@@ -32,14 +32,23 @@ fn ruled_out(suite: &str) -> Result<Vec<String>, String> {
 fn run(scenario: &Scenario) -> Result<Completion, Failed> {
     let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(&scenario.name);
     let mut command = volquake_run();
-    if scenario.all_needs().contains(&Capability::NoAttach) && !command.get_args().any(|word| word.as_encoded_bytes().starts_with(b"--driver")) {
+    if scenario.all_needs().contains(&Capability::NoAttach)
+        && !command.get_args().any(|word| word.as_encoded_bytes().starts_with(b"--driver"))
+    {
         command.arg("--driver=reference-no-attach");
     }
     let _ = std::fs::remove_file(folder.join("junit.xml"));
     let output = command.arg(&scenario.name).arg("--report-dir").arg(&folder).output()?;
-    let result = folder.join("junit.xml").exists().then(|| ReportFolder::read(&folder)).transpose()?.and_then(|mut report| report.results.pop());
+    let result = folder
+        .join("junit.xml")
+        .exists()
+        .then(|| ReportFolder::read(&folder))
+        .transpose()?
+        .and_then(|mut report| report.results.pop());
     match result {
-        Some(result) if result.judgement.verdict == Verdict::Skipped => Ok(Completion::ignored_with(result.details().join("; "))),
+        Some(result) if result.judgement.verdict == Verdict::Skipped => {
+            Ok(Completion::ignored_with(result.details().join("; ")))
+        }
         Some(_) if output.status.success() => Ok(Completion::Completed),
         _ => Err(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into()),
     }
@@ -47,7 +56,8 @@ fn run(scenario: &Scenario) -> Result<Completion, Failed> {
 
 fn trials() -> Result<Vec<Trial>, Box<dyn std::error::Error>> {
     let suite = std::env::var("VOLQUAKE_SUITE").unwrap_or_else(|_| "smoke".into());
-    let (skipped, selected) = (ruled_out(&suite)?, Selection { suites: vec![suite], ..Selection::default() }.resolve(None)?);
+    let (skipped, selected) =
+        (ruled_out(&suite)?, Selection { suites: vec![suite], ..Selection::default() }.resolve(None)?);
     let trial = |scenario: Scenario| {
         let ignored = !selected.contains(&scenario) || skipped.contains(&scenario.name);
         Trial::ignorable_test(scenario.name.clone(), move || run(&scenario)).with_ignored_flag(ignored)

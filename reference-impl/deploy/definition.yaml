@@ -28,6 +28,7 @@ Timeouts:
   SnapshotDelete: 30s
 Volquake:
   Fencing: true
+  OnlineClones: true
   SharedBackend: true
   ListVolumes: [volquake, reference, list-volumes]
   Hooks:

@@ -11,6 +11,6 @@ steps:
   - cut: {node: a, from: storage}
   - trap: {call: NodeStageVolume, action: {time-out: 3s}, times: 1}
   - start-pod: {name: writer, volume: data, background: true}
-  - wait: {answered: NodeStageVolume}
+  - wait: {hindered: NodeStageVolume}
   - reconnect: {node: a, to: storage}
   - wait: {writes: writer}

@@ -14,6 +14,6 @@ steps:
   - backend-fault: fail-reads
   - trap: {call: NodeStageVolume, action: {time-out: 5s}, times: 1}
   - start-pod: {name: successor, volume: data, background: true}
-  - wait: {answered: NodeStageVolume}
+  - wait: {hindered: NodeStageVolume}
   - heal-backend: fail-reads
   - wait: {writes: successor}

@@ -1,5 +1,6 @@
 title: A volume is cloned under writes, and the controller dies in the call
 tags: [Disruptive, Driver]
+needs: [online-clones]
 why: >
   A clone must hold every write that was acknowledged before it was asked for.
 steps:

@@ -1,4 +1,4 @@
-title: Volumes grow under writes, and the controller dies in the call
+title: A raw device and XFS grow under writes, and the controller dies in the call
 tags: [Disruptive, Driver]
 why: >
   An expansion that is cut short and repeated must keep the data, and must reach the size that was asked for.

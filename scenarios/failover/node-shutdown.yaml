@@ -11,6 +11,12 @@ steps:
   - sync-disk: a
   - power-off: a
   - wait: {not-ready: a}
+  - if-capable:
+      needs: [attach]
+      steps:
+        - start-pod: {name: impatient, volume: data, node: b, background: true}
+        - wait: {decided: impatient}
+        - stop-pod: impatient
   - taint-out-of-service: a
   - wait: {writes: database}
   - power-on: a

@@ -8,6 +8,9 @@ use serde::de::DeserializeOwned;
 
 use crate::{Request, Wire};
 
+/// Importing a large image into an emulated guest is the slowest request.
+const ANSWER_LIMIT: std::time::Duration = std::time::Duration::from_mins(10);
+
 /// A place to run commands and probes. Providers differ only in how they open a connection to it.
 #[derive(Clone)]
 pub struct Agent {
@@ -31,7 +34,11 @@ impl Agent {
             let answer: Result<T, String> = wire.receive().await?;
             anyhow::Ok((answer.map_err(|message| anyhow!(message))?, wire))
         };
-        exchange.await.with_context(|| format!("on {}", self.machine))
+        tokio::time::timeout(ANSWER_LIMIT, exchange)
+            .await
+            .context("no answer")
+            .flatten()
+            .with_context(|| format!("on {}", self.machine))
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {

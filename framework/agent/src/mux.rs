@@ -11,7 +11,7 @@ use hyper::{
     client::conn::http2::{SendRequest, handshake},
     upgrade,
 };
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -19,6 +19,9 @@ use crate::{Server, Stream, Wire};
 
 /// Many tasks want a node that is down, and none should hammer it.
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
+
+/// Calls to a driver wait for the runner, so one that is suspended or cut off for this long is given up.
+const SILENCE: Duration = Duration::from_secs(80);
 
 impl Server {
     /// Serves until the stream ends.
@@ -29,6 +32,7 @@ impl Server {
             async { Ok::<_, Infallible>(http::Response::new(Empty::<Bytes>::new())) }
         });
         let mut builder = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+        builder.timer(TokioTimer::new()).keep_alive_interval(SILENCE / 8).keep_alive_timeout(SILENCE);
         Ok(builder.max_concurrent_streams(None).serve_connection(TokioIo::new(stream), service).await?)
     }
 }

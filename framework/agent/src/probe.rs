@@ -114,7 +114,8 @@ pub(crate) async fn check_filesystem(path: &Path) -> Result<FsCheck> {
         text.lines().filter(|line| !line.is_empty() && !line.starts_with("Pass ") && !line.starts_with("Warning"));
     Ok(match output.status.code() {
         Some(0) => FsCheck::Clean,
-        Some(code) if code & ERRORS_LEFT != 0 => FsCheck::Errors(problems.take(4).collect::<Vec<_>>().join(" ")),
+        // Any other code, such as that for a feature too new for this e2fsck, is no verdict.
+        Some(ERRORS_LEFT) => FsCheck::Errors(problems.take(4).collect::<Vec<_>>().join(" ")),
         _ => FsCheck::Unsupported,
     })
 }

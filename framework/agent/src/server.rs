@@ -84,7 +84,11 @@ impl Server {
                 answer(wire, killed.await).await
             }
             Request::Proxy(socket) => proxy::run(self.kubelet_root.join(socket), wire).await,
-            Request::Describe(socket) => answer(wire, proxy::describe(&self.kubelet_root.join(socket)).await).await,
+            Request::Describe(socket) => {
+                let socket = self.kubelet_root.join(socket);
+                let described = tokio::time::timeout(Duration::from_secs(20), proxy::describe(&socket)).await;
+                answer(wire, described.context("the plugin does not answer").flatten()).await
+            }
             Request::Start(service) => answer(wire, self.services.start(service)).await,
             Request::Stop { name, kill } => answer(wire, self.services.stop(&name, kill).await).await,
             Request::WatchCrashes => self.services.report_crashes(wire).await,

@@ -111,6 +111,16 @@ impl Reporter {
 
 impl Drop for Reporter {
     fn drop(&mut self) {
-        self.hand_back(&self.folder.path, 3);
+        let cases = Vec::from_iter(self.state().0.results.iter().map(|result| result.scenario.clone()));
+        let is_ours = |name: &str| {
+            ["report.json", "junit.xml"].contains(&name)
+                || name.starts_with("clean.")
+                || cases.iter().any(|case| name.split('.').next() == case.split('.').next())
+        };
+        let entries = std::fs::read_dir(&self.folder.path).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| is_ours(&entry.file_name().to_string_lossy()))
+            .for_each(|entry| self.hand_back(&entry.path(), 2));
+        self.hand_back(&self.folder.path, 0);
     }
 }

@@ -137,6 +137,13 @@ impl<'a> Target<'a> {
     pub fn lacks(&self) -> impl Fn(Capability) -> Option<String> + Send + Sync + use<> {
         let (provider, remote) = (self.options.place.provider, self.remote.clone());
         move |capability| match provider {
+            ProviderName::Sandbox | ProviderName::Kind if capability == Capability::SysResource => {
+                let has = rustix::thread::capability_is_in_bounding_set(rustix::thread::CapabilitySet::SYS_RESOURCE)
+                    .unwrap_or(true);
+                (!has).then(|| {
+                    "this machine lacks CAP_SYS_RESOURCE, without which ext4 cannot grow while it is mounted".into()
+                })
+            }
             ProviderName::Sandbox | ProviderName::Vm => None,
             ProviderName::Kind | ProviderName::Existing => remote.lacks(capability, provider == ProviderName::Kind),
         }

@@ -23,6 +23,17 @@ pub async fn cut(node: &dyn Node, link: Link, api: &[SocketAddr]) -> Result<()> 
     let route = agent.run(&["ip", "route", "get", &first.ip().to_string()], "").await?;
     let uplink =
         route.split_whitespace().skip_while(|word| *word != "dev").nth(1).context("no route to the API server")?;
+    ensure!(uplink != "lo", "{} runs the API server, so it cannot be cut off", node.name());
+    // Storage often has a network of its own. A card has no kind, and pods' links and tunnels have other kinds.
+    let links: Vec<serde_json::Value> =
+        serde_json::from_str(&agent.run(&["ip", "-json", "-details", "link"], "").await?)?;
+    let is_uplink = |link: &&serde_json::Value| {
+        link["link_type"] != "loopback"
+            && matches!(link["linkinfo"]["info_kind"].as_str(), None | Some("bond" | "team" | "vlan" | "ipoib"))
+    };
+    let cards = links.iter().filter(is_uplink).map(|link| link["ifname"].to_string());
+    let uplinks =
+        Vec::from_iter(cards.chain([json!(uplink).to_string()]).collect::<std::collections::BTreeSet<_>>()).join(", ");
     let lifeline: Option<u16> = agent.ask(Request::Lifeline).await?;
     let rules = |interface: &str, far: char, near: char| {
         let verdict = if link == Link::Api { "drop" } else { "accept" };
@@ -35,7 +46,7 @@ pub async fn cut(node: &dyn Node, link: Link, api: &[SocketAddr]) -> Result<()> 
         });
         let lifelines = lifeline.into_iter().map(|port| format!("tcp {near}port {port} accept"));
         // Neighbour discovery must go on, or IPv6 would lose the API server too.
-        let rest = (link == Link::Storage).then(|| format!("meta l4proto != 58 {interface} \"{uplink}\" drop"));
+        let rest = (link == Link::Storage).then(|| format!("meta l4proto != 58 {interface} {{ {uplinks} }} drop"));
         Vec::from_iter(lifelines.chain(to_api).chain(rest)).join("; ")
     };
     let script = format!(
@@ -91,6 +102,22 @@ pub async fn set_out_of_service(client: &kube::Client, node: &str, on: bool) -> 
         Ok(api.patch(node, &Default::default(), &Patch::Merge(patch)).await.map(drop)?)
     };
     poll_until("the taint to change", Duration::from_secs(10), patch).await
+}
+
+/// What a kubelet does not bring back when it registers its node again, as a patch for [`restore_node`].
+pub async fn save_node(client: &kube::Client, node: &str) -> Result<String> {
+    let object = Api::<core::Node>::all(client.clone()).get(node).await?;
+    let mut taints = object.spec.and_then(|spec| spec.taints).unwrap_or_default();
+    taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+    Ok(json!({"metadata": {"labels": object.metadata.labels, "annotations": object.metadata.annotations}, "spec": {"taints": taints}}).to_string())
+}
+
+/// Waits for the kubelet to register the node.
+pub async fn restore_node(client: &kube::Client, node: &str, saved: &str) -> Result<()> {
+    let (api, patch) =
+        (Api::<core::Node>::all(client.clone()), Patch::Merge(serde_json::from_str::<serde_json::Value>(saved)?));
+    let restore = || async { Ok(api.patch(node, &Default::default(), &patch).await.map(drop)?) };
+    poll_until(&format!("{node} to register"), Duration::from_mins(5), restore).await
 }
 
 pub async fn freeze(node: &dyn Node) -> Result<()> {

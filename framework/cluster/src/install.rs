@@ -123,6 +123,16 @@ impl Manifests {
         }
     }
 
+    /// Keeps DaemonSets to these nodes, and other workloads to the last of them.
+    pub fn confine(&mut self, nodes: &[&str]) {
+        for object in &mut self.objects {
+            let nodes = if object["kind"] == "DaemonSet" { nodes } else { &nodes[nodes.len().saturating_sub(1)..] };
+            if let Some(pod) = object.pointer_mut("/spec/template/spec") {
+                pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = on_nodes(nodes);
+            }
+        }
+    }
+
     pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         self.objects.iter().filter(move |object| object["kind"] == kind)
     }
@@ -202,6 +212,12 @@ fn read_one(path: &Path, sources: &Sources, cache: &Cache) -> Result<Vec<Value>>
         return Ok(yaml::Source::read_up_to(path, yaml::MAX_MANIFEST_BYTES)?.objects()?);
     };
     Ok(yaml::Source::new("its rendered manifests", &rendered).objects()?)
+}
+
+/// A NodeSelector that admits exactly these nodes.
+pub fn on_nodes(nodes: &[&str]) -> Value {
+    let term = |node| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+    json!({"nodeSelectorTerms": Vec::from_iter(nodes.iter().map(term))})
 }
 
 pub fn ignore_missing<T>(result: kube::Result<T>) -> Result<()> {

@@ -79,6 +79,8 @@ pub enum Undo {
     Thaw(String),
     Reconnect(String, Link),
     RestartKubelet(String),
+    /// With the Node's labels, annotations and taints, as a JSON patch.
+    Reregister(String, String),
     Untaint(String),
     /// A command on the host.
     Command(Vec<String>),
@@ -91,6 +93,7 @@ impl Undo {
             | Undo::Thaw(node)
             | Undo::Reconnect(node, _)
             | Undo::RestartKubelet(node)
+            | Undo::Reregister(node, _)
             | Undo::Untaint(node) => Some(node),
             Undo::Command(_) => None,
         }

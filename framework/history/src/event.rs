@@ -52,6 +52,11 @@ pub enum Event {
         errors: Option<String>,
     },
 
+    /// The size of the named volume as its pod sees it.
+    Size {
+        volume: String,
+        bytes: u64,
+    },
     Session(Session),
     Write(Write),
     Read(Read),
@@ -102,6 +107,9 @@ pub enum Order {
     DeleteClaim(String),
     /// Give the named volume the Delete policy.
     Dispose(String),
+    /// Fill the named volume, so that it may refuse writes.
+    Fill(String),
+    Free(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]

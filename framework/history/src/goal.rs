@@ -7,7 +7,7 @@ use crate::*;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Goal {
-    /// The named pod has had this many writes acknowledged, or refused for lack of room, that began after `after`.
+    /// The named pod has had this many writes acknowledged, or refused by a volume that was filled, that began after `after`.
     Writing {
         pod: String,
         after: At,
@@ -101,8 +101,11 @@ impl Goal {
             |node: &str| facts.nodes.get(node).is_some_and(|n| n.latest().life == Life::Live && n.latest().ready);
         match self {
             Goal::Writing { pod, after, count } => {
-                let writes = sessions(pod).into_iter().flat_map(|session| session.writes_after(*after));
-                let done = writes.filter(|(_, write)| matches!(write.outcome, Outcome::Acked | Outcome::Full));
+                let done = sessions(pod).into_iter().flat_map(|session| {
+                    let excused = facts.is_filled(&session.session.volume);
+                    let writes = session.writes_after(*after).iter().map(|(_, write)| &write.outcome);
+                    writes.filter(move |outcome| **outcome == Outcome::Acked || excused && **outcome == Outcome::Full)
+                });
                 unless(done.take(*count).count() == *count, &|| format!("pod {pod} is not writing"))
             }
             Goal::Read { pod } => {
@@ -164,7 +167,20 @@ impl Goal {
             },
             Goal::Expanded { volume, bytes } => {
                 let grown = facts.claims_of(volume).any(|claim| claim.latest().bytes >= *bytes);
-                unless(grown, &|| format!("claim {volume} has not grown to {bytes} bytes"))
+                // A filesystem keeps some of its device for itself, and a volume grows to twice its size.
+                match facts
+                    .volumes
+                    .get(volume)
+                    .and_then(|volume| volume.seen_bytes)
+                    .filter(|seen| grown && *seen <= bytes / 2)
+                {
+                    Some(seen) => vec![Pending::new(
+                        Rule::Recovery,
+                        Blame::Driver,
+                        format!("claim {volume} has grown to {bytes} bytes, but its pod sees {seen}"),
+                    )],
+                    None => unless(grown, &|| format!("claim {volume} has not grown to {bytes} bytes")),
+                }
             }
             Goal::SnapshotReady(name) => {
                 let ready = facts

@@ -22,6 +22,7 @@ use crate::{observe::Tasks, recorder::Recorder};
 
 /// The pause between one write's answer and the next write.
 const PACE: Duration = Duration::from_millis(25);
+const ERRAND_LIMIT: Duration = Duration::from_mins(2);
 const REDIAL: Duration = Duration::from_millis(50);
 /// Each session overwrites one of these slots with every `OVERWRITE_EVERY`th record, so that stale data shows.
 const OWN_SLOTS: u32 = 64;
@@ -84,8 +85,13 @@ impl Workloads {
     pub(crate) async fn ask<T: serde::de::DeserializeOwned>(&self, pod: &str, op: Op) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         self.errands.lock().get(pod).map(|errands| errands.send((op, reply)));
-        let answer: Result<T, String> =
-            serde_json::from_value(answer.await.ok().with_context(|| format!("pod {pod} is not running"))?)?;
+        let answer: Result<T, String> = serde_json::from_value(
+            tokio::time::timeout(ERRAND_LIMIT, answer)
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .with_context(|| format!("pod {pod} does not answer"))?,
+        )?;
         answer.map_err(|error| anyhow!("in pod {pod}: {error}"))
     }
 

@@ -15,6 +15,7 @@ pub enum Capability {
     ReadWriteOncePod,
     Snapshots,
     Clones,
+    OnlineClones,
     Expansion,
     Ext4,
     Xfs,
@@ -36,4 +37,6 @@ pub enum Capability {
     DeleteNode,
     ControlPlane,
     SecondCluster,
+    /// Growing a mounted ext4 filesystem takes this privilege.
+    SysResource,
 }

@@ -198,6 +198,8 @@ pub enum Wait {
     Trapped(Method),
     /// A call of this method has been answered since the last fault began.
     Answered(Method),
+    /// The same, where the fault should have made the call fail.
+    Hindered(Method),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
@@ -339,8 +341,8 @@ impl Step {
                 vec![C::Proxy, C::ControllerFaults]
             }
             Step::KillPlugin(_) | Step::RollPlugin(_) | Step::Wait(Wait::Reconciled(_)) => vec![C::Proxy],
-            Step::BackendFault(hook) => vec![hook.capability(), C::ControllerFaults],
-            Step::Trap(Trap { call, .. }) | Step::Wait(Wait::Answered(call)) => for_call(call),
+            Step::BackendFault(hook) => vec![hook.capability(), C::ControllerFaults, C::Disrupt],
+            Step::Trap(Trap { call, .. }) | Step::Wait(Wait::Answered(call) | Wait::Hindered(call)) => for_call(call),
             _ => Vec::new(),
         };
         needs.extend(when(self.disrupts().is_some() || needs.contains(&C::Proxy), C::Disrupt));

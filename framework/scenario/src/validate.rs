@@ -213,7 +213,7 @@ impl<'a> State<'a> {
             Trapped(call) => {
                 [false, true].into_iter().try_for_each(|on| self.set(format!("a trap is set on {call}"), on))
             }
-            Ready(_) | NotReady(_) | Answered(_) => Ok(()),
+            Ready(_) | NotReady(_) | Answered(_) | Hindered(_) => Ok(()),
         }
     }
 }

@@ -55,7 +55,9 @@ fn ask_kernel() -> Result<PathBuf> {
 }
 
 pub(super) fn bind(file: &File) -> Result<PathBuf> {
-    let free = all()?.into_iter().filter(|device| backing_file(device).is_none()).map(Ok);
+    // Where the kernel hands devices out, an idle one may be another program's reserve.
+    let listed = if Path::new("/dev/loop-control").exists() { Vec::new() } else { all()? };
+    let free = listed.into_iter().filter(|device| backing_file(device).is_none()).map(Ok);
     // Another process may take a device between our look and our request.
     for device in free.chain(std::iter::repeat_with(ask_kernel).take(16)) {
         let device = device?;

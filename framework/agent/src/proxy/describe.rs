@@ -10,6 +10,8 @@ use volquake_csi::{Capabilities, Client, Status, controller, identity, node};
 pub struct Description {
     pub name: String,
     pub version: String,
+    /// Whether it answers `CreateVolume`.
+    pub provisions: bool,
     /// Whether it answers `ControllerPublishVolume`.
     pub publishes: bool,
     /// Whether it answers `NodeStageVolume`.
@@ -29,6 +31,7 @@ pub(crate) async fn describe(socket: &Path) -> Result<Description> {
     Ok(Description {
         name: info.name,
         version: info.vendor_version,
+        provisions: has(plugin.call(controller::ControllerGetCapabilities {}).await, controller::CREATE_DELETE_VOLUME),
         publishes: has(
             plugin.call(controller::ControllerGetCapabilities {}).await,
             controller::PUBLISH_UNPUBLISH_VOLUME,

@@ -40,6 +40,7 @@ pub enum Report {
         message: String,
         created: Option<String>,
     },
+    NotKilled(String),
     /// The caller hung up, or the call is finished. Any attempt still open is cancelled.
     Closed {
         call: u64,
@@ -79,12 +80,16 @@ pub async fn run(path: PathBuf, wire: &mut Wire) -> Result<()> {
     let mut standing = std::pin::pin!(socket::stand_in(&path, board.clone()));
     loop {
         tokio::select! {
-            failed = &mut standing => return failed,
-            Some(report) = reported.recv() => wire.send(&report).await?,
-            command = wire.receive::<(u64, Command)>() => match command? {
-                (_, Command::KillPlugin) => socket::kill_plugin(&path).await?,
-                (call, command) => drop(board.waiting.lock().1.get(&call).map(|waiting| waiting.send(command))),
-            },
+                    failed = &mut standing => return failed,
+                    Some(report) = reported.recv() => wire.send(&report).await?,
+                    command = wire.receive::<(u64, Command)>() => match command? {
+                        (_, Command::KillPlugin) => {
+         if let Err(error) = socket::kill_plugin(&path).await {
+        board.report(Report::NotKilled(format!("{error:#}")));
         }
+        }
+                        (call, command) => drop(board.waiting.lock().1.get(&call).map(|waiting| waiting.send(command))),
+                    },
+                }
     }
 }

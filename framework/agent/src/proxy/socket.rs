@@ -5,7 +5,13 @@ use std::{
     ffi::{OsStr, OsString},
     fs::File,
     mem::MaybeUninit,
-    os::unix::fs::{FileTypeExt, MetadataExt},
+    os::{
+        linux::net::SocketAddrExt,
+        unix::{
+            fs::{FileTypeExt, MetadataExt},
+            net::SocketAddr,
+        },
+    },
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -100,6 +106,16 @@ pub(super) async fn stand_in(path: &Path, board: Arc<Switchboard>) -> Result<()>
             Err(_) => tokio::time::sleep(LOOK_AGAIN).await,
         }
     };
+    // The hidden name may be the driver's only one, so one proxy at a time has a socket. The lock dies with its process.
+    let folder = place.folder.metadata()?;
+    let name =
+        format!("volquake-{}-{}-{}", folder.dev(), folder.ino(), crc32fast::hash(place.public.as_encoded_bytes()));
+    let _lock = std::os::unix::net::UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
+        .context("another proxy has this socket")?;
+    if place.dial_driver().await.is_ok() && UnixStream::connect(place.path(&place.public)).await.is_err() {
+        // A proxy was killed before it could put the socket back.
+        std::fs::rename(place.path(&place.hidden), place.path(&place.public))?;
+    }
     let changes =
         watch_fd(inotify::init(inotify::CreateFlags::NONBLOCK | inotify::CreateFlags::CLOEXEC)?, Interest::READABLE)?;
     let watched = inotify::WatchFlags::CREATE | inotify::WatchFlags::MOVED_TO | inotify::WatchFlags::DELETE;

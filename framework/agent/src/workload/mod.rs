@@ -32,6 +32,8 @@ pub enum Op {
     Fill(u64),
     /// Gives that space back.
     Free,
+    /// Answers with the size of the device or of the filesystem, in bytes.
+    Size,
 }
 
 /// Serves the runner until SIGTERM.
@@ -66,6 +68,7 @@ fn obey(target: &Mutex<Target>, stream: UnixStream) -> Result<()> {
             Op::Write { record, slot } => serde_json::to_vec(&target.write(record, slot)),
             Op::Read => serde_json::to_vec(&target.read().map_err(|error| error.to_string())),
             Op::Fill(limit) => serde_json::to_vec(&target.fill(limit).map_err(|error| error.to_string())),
+            Op::Size => serde_json::to_vec(&target.size().map_err(|error| error.to_string())),
             Op::Free => serde_json::to_vec(&target.free().map_err(|error| error.to_string())),
         }?;
         answer.push(b'\n');

@@ -96,6 +96,13 @@ impl Target {
         Ok(contents)
     }
 
+    pub(super) fn size(&self) -> io::Result<u64> {
+        if self.block {
+            return io::Seek::seek(&mut File::open(&self.path)?, io::SeekFrom::End(0));
+        }
+        Ok(rustix::fs::statvfs(&self.path).map(|space| space.f_blocks * space.f_frsize)?)
+    }
+
     pub(super) fn fill(&self, limit: u64) -> io::Result<bool> {
         // A volume that is only a folder on a larger disk has no end to reach, and its disk is not ours to fill.
         let space = rustix::fs::statvfs(&self.path)?;

@@ -102,7 +102,11 @@ fn matrix(defects: &[Defect], results: &BTreeMap<String, CaseResult>) -> Vec<Str
         for trial in trials(defect, results).unwrap_or_default() {
             let (without, caught) = (
                 trial.without.judgement.verdict.to_string(),
-                if trial.verdict(defect) == Verdict::Passed { "yes" } else { "NO" },
+                match trial.verdict(defect) {
+                    Verdict::Passed => "yes",
+                    Verdict::Skipped => "-",
+                    _ => "NO",
+                },
             );
             lines.push(row([
                 &defect.to_string(),

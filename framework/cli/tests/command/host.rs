@@ -18,7 +18,13 @@ steps:
 ";
 
 fn shared_state() -> Vec<String> {
-    let settings = ["vm/overcommit_memory", "kernel/panic", "kernel/panic_on_oops", "kernel/keys/root_maxkeys", "net/ipv4/ip_forward"];
+    let settings = [
+        "vm/overcommit_memory",
+        "kernel/panic",
+        "kernel/panic_on_oops",
+        "kernel/keys/root_maxkeys",
+        "net/ipv4/ip_forward",
+    ];
     let settings = settings.map(|name| std::fs::read_to_string(Path::new("/proc/sys").join(name)).unwrap_or_default());
     let commands = ["nft --stateless list ruleset", "ip -brief link", "ip route", "ip netns", "findmnt --raw"];
     settings.into_iter().chain(commands.map(|line| Ran::of(Command::new("sh").args(["-c", line])).output)).collect()
@@ -36,7 +42,13 @@ fn footprint(run: &Path) -> Vec<std::path::PathBuf> {
     }
     let id = run.to_string_lossy().rsplit('-').next().unwrap().to_owned();
     let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    paths.extend(processes.filter(|process| std::fs::read_to_string(process.join("cgroup")).is_ok_and(|cgroups| cgroups.contains(&id))).map(|process| process.join("exe")));
+    paths.extend(
+        processes
+            .filter(|process| {
+                std::fs::read_to_string(process.join("cgroup")).is_ok_and(|cgroups| cgroups.contains(&id))
+            })
+            .map(|process| process.join("exe")),
+    );
     assert!(paths.len() > 50, "{paths:?}");
     paths
 }
@@ -88,8 +100,17 @@ fn a_cluster_that_is_up_has_no_route_out_and_no_device_of_the_hosts_and_stays_un
     let bench = Bench::new();
     let kubeconfig = bench.cluster_up("");
     let paths = footprint(&bench.runs()[0]);
-    let kubelet = paths.iter().find(|path| path.read_link().is_ok_and(|program| program.ends_with("kubelet"))).unwrap().with_file_name("");
-    assert!(!std::fs::read_to_string(kubelet.join("net/route")).unwrap().lines().any(|route| route.split('\t').nth(1) == Some("00000000")));
+    let kubelet = paths
+        .iter()
+        .find(|path| path.read_link().is_ok_and(|program| program.ends_with("kubelet")))
+        .unwrap()
+        .with_file_name("");
+    assert!(
+        !std::fs::read_to_string(kubelet.join("net/route"))
+            .unwrap()
+            .lines()
+            .any(|route| route.split('\t').nth(1) == Some("00000000"))
+    );
     for device in std::fs::read_dir(kubelet.join("root/dev")).unwrap().flatten() {
         if std::os::unix::fs::FileTypeExt::is_block_device(&device.file_type().unwrap()) {
             assert!(paths.contains(&Path::new("/sys/block").join(device.file_name())), "{device:?}");

@@ -9,7 +9,10 @@ use crate::support::*;
 const WORKERS: &str = "--disrupt-nodes !node-role.kubernetes.io/control-plane";
 
 fn kind() -> String {
-    format!("--provider kind {}", std::env::var("VOLQUAKE_KIND_IMAGE").map(|image| format!("--kind-image {image}")).unwrap_or_default())
+    format!(
+        "--provider kind {}",
+        std::env::var("VOLQUAKE_KIND_IMAGE").map(|image| format!("--kind-image {image}")).unwrap_or_default()
+    )
 }
 
 /// A kind cluster that plays the user's own.
@@ -25,7 +28,11 @@ impl Cluster {
         let owner = Bench::new();
         let kubeconfig = owner.cluster_up(&kind());
         let config: serde_json::Value = serde_json::from_slice(&std::fs::read(&kubeconfig).unwrap()).unwrap();
-        Cluster { name: config["current-context"].as_str().unwrap().replacen("kind-", "", 1), kubeconfig, _owner: owner }
+        Cluster {
+            name: config["current-context"].as_str().unwrap().replacen("kind-", "", 1),
+            kubeconfig,
+            _owner: owner,
+        }
     }
 
     fn options(&self, kubeconfig: &Path) -> String {
@@ -38,16 +45,22 @@ impl Cluster {
 
     fn kubectl(&self, arguments: &str) -> String {
         let mut command = std::process::Command::new(Cache::open().program("kubectl", "kubernetes-client").unwrap());
-        Ran::of(command.args(arguments.split_whitespace()).env("KUBECONFIG", &self.kubeconfig)).expect(0, &[]).output.clone()
+        Ran::of(command.args(arguments.split_whitespace()).env("KUBECONFIG", &self.kubeconfig))
+            .expect(0, &[])
+            .output
+            .clone()
     }
 
     /// Everything that a run could leave behind.
     fn objects(&self) -> String {
-        self.kubectl("get namespaces,pv,storageclasses,csidrivers,volumeattachments,clusterroles,clusterrolebindings -o name")
+        self.kubectl(
+            "get namespaces,pv,storageclasses,csidrivers,volumeattachments,clusterroles,clusterrolebindings -o name",
+        )
     }
 
     fn on_workers(&self, bench: &Bench, script: &str) -> String {
-        let on = |suffix| Ran::of(bench.program("docker", &format!("exec {}-{suffix} sh -c", self.name)).arg(script)).output;
+        let on =
+            |suffix| Ran::of(bench.program("docker", &format!("exec {}-{suffix} sh -c", self.name)).arg(script)).output;
         on("worker") + &on("worker2")
     }
 }
@@ -78,11 +91,17 @@ fn existing_runs_smoke_through_a_pod_and_leaves_nothing() {
     let (bench, cluster) = (Bench::new(), Cluster::new());
     let before = cluster.objects();
     bench.write("nodes.yaml", "power: {off: docker kill $VOLQUAKE_NODE, on: docker start $VOLQUAKE_NODE}");
-    bench.smoke(&format!("{} {WORKERS} --nodes nodes.yaml --allow power-off", cluster.existing())).expect(0, &["another namespace"]);
+    bench
+        .smoke(&format!("{} {WORKERS} --nodes nodes.yaml --allow power-off", cluster.existing()))
+        .expect(0, &["another namespace"]);
     let adopted = format!("run kubelet-restart --provider kind --kind-cluster {} {WORKERS}", cluster.name);
     bench.run(&adopted).expect(0, &["1 passed"]);
     assert_eq!(cluster.objects(), before);
-    assert!(!cluster.on_workers(&bench, "find /var/lib/kubelet -name '*.volquake'; systemctl list-timers --all").contains("volquake"));
+    assert!(
+        !cluster
+            .on_workers(&bench, "find /var/lib/kubelet -name '*.volquake'; systemctl list-timers --all")
+            .contains("volquake")
+    );
 }
 
 #[test]
@@ -90,12 +109,14 @@ fn existing_runs_smoke_through_a_pod_and_leaves_nothing() {
 fn existing_heals_by_itself_after_a_kill_and_is_cleaned_from_another_machine() {
     let (bench, cluster) = (Bench::new(), Cluster::new());
     let before = cluster.objects();
-    let steps = "[stop-kubelet: a, cut: {node: b, from: api}, taint-out-of-service: a, wait: {answered: NodeExpandVolume}]";
+    let steps =
+        "[stop-kubelet: a, cut: {node: b, from: api}, taint-out-of-service: a, wait: {answered: NodeExpandVolume}]";
     bench.write("stuck.yaml", &format!("title: t\nsteps: {steps}"));
     let mut run = bench.start(&format!("run stuck.yaml {} {WORKERS} --fault-timer 15", cluster.existing()));
     bench.await_history("volquake-report", "stuck", "NodeExpandVolume");
     let faults = || {
-        let state = cluster.on_workers(&bench, "systemctl is-active kubelet; nft list tables") + &cluster.kubectl("get nodes -o yaml");
+        let state = cluster.on_workers(&bench, "systemctl is-active kubelet; nft list tables")
+            + &cluster.kubectl("get nodes -o yaml");
         ["inactive", "volquake-api", "out-of-service"].map(|sign| state.contains(sign))
     };
     // A live run keeps its faults for longer than the timer, and a cleanup leaves it alone.
@@ -123,11 +144,19 @@ fn existing_refuses_what_its_owner_has_not_allowed() {
     run(&format!("{WORKERS} --registry absent.invalid")).expect(2, &["cannot get the image absent.invalid/agent"]);
 
     let limited = bench.path("limited");
-    std::fs::write(&limited, std::fs::read_to_string(&cluster.kubeconfig).unwrap().replace("\"user\":{", "\"user\":{\"as\":\"nobody\",")).unwrap();
-    bench.run(&format!("run {} {WORKERS}", cluster.options(&limited))).expect(2, &["RBAC does not let", "create namespaces"]);
+    std::fs::write(
+        &limited,
+        std::fs::read_to_string(&cluster.kubeconfig).unwrap().replace("\"user\":{", "\"user\":{\"as\":\"nobody\","),
+    )
+    .unwrap();
+    bench
+        .run(&format!("run {} {WORKERS}", cluster.options(&limited)))
+        .expect(2, &["RBAC does not let", "create namespaces"]);
 
-    let (image, node) = (bench.run("images").output.lines().next().unwrap().to_owned(), format!("{}-worker", cluster.name));
+    let (image, node) =
+        (bench.run("images").output.lines().next().unwrap().to_owned(), format!("{}-worker", cluster.name));
     cluster.kubectl(&format!(r#"run shop --image {image} --overrides {{"spec":{{"nodeName":"{node}"}}}}"#));
-    run(&format!("--disrupt-nodes kubernetes.io/hostname={node}")).expect(2, &["runs default/shop", "--allow workloads"]);
+    run(&format!("--disrupt-nodes kubernetes.io/hostname={node}"))
+        .expect(2, &["runs default/shop", "--allow workloads"]);
     assert!(!bench.path("volquake-report/kubelet-restart/history.jsonl").exists());
 }

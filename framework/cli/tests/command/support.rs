@@ -28,14 +28,22 @@ impl Ran {
     #[track_caller]
     pub fn expect(&self, code: i32, phrases: &[&str]) -> &Self {
         let missing: Vec<_> = phrases.iter().filter(|phrase| !self.output.contains(**phrase)).collect();
-        assert!(self.code == code && missing.is_empty(), "exit code {}, missing {missing:?}:\n{}", self.code, self.output);
+        assert!(
+            self.code == code && missing.is_empty(),
+            "exit code {}, missing {missing:?}:\n{}",
+            self.code,
+            self.output
+        );
         self
     }
 }
 
 impl From<std::process::Output> for Ran {
     fn from(output: std::process::Output) -> Ran {
-        Ran { code: output.status.code().unwrap_or(-1), output: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned() }
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            output: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
+        }
     }
 }
 
@@ -101,7 +109,10 @@ impl Bench {
 
     /// Kills a run and its guard at once, as the loss of its machine would.
     pub fn kill_with_guard(&self, run: &mut Child, folder: &Path) {
-        signal(std::fs::read_to_string(folder.join("guard.pid")).unwrap().parse().unwrap(), rustix::process::Signal::KILL);
+        signal(
+            std::fs::read_to_string(folder.join("guard.pid")).unwrap().parse().unwrap(),
+            rustix::process::Signal::KILL,
+        );
         run.kill().unwrap();
         run.wait().unwrap();
     }
@@ -130,4 +141,5 @@ pub fn eventually(what: &str, seconds: u64, test: impl Fn() -> bool) {
 }
 
 /// The five defects of the headline scenarios.
-pub const HEADLINE_DEFECTS: &str = "sweep-crosses-subpath reclaim-while-in-use ignore-retain no-fencing ack-before-flush";
+pub const HEADLINE_DEFECTS: &str =
+    "sweep-crosses-subpath reclaim-while-in-use ignore-retain no-fencing ack-before-flush";

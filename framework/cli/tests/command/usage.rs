@@ -45,20 +45,25 @@ fn a_missing_privilege_or_daemon_is_named_with_its_remedy() {
     let mut powerless = bench.program("setpriv", "--bounding-set=-sys_admin --inh-caps=-sys_admin");
     Ran::of(powerless.args([VOLQUAKE, "run"])).expect(2, &["run with sudo"]);
     let mut kind = bench.program(VOLQUAKE, "run --provider kind");
-    Ran::of(kind.env("DOCKER_HOST", format!("unix://{}", bench.path("none").display()))).expect(2, &["a running Docker daemon"]);
+    Ran::of(kind.env("DOCKER_HOST", format!("unix://{}", bench.path("none").display())))
+        .expect(2, &["a running Docker daemon"]);
 }
 
 #[test]
 fn a_dry_run_prints_each_fault_and_leaves_out_what_needs_consent() {
     let plan = "run --dry-run --provider existing --context c --disrupt-nodes a=b";
     let ran = Bench::new().run(plan);
-    ran.expect(0, &["cut: {node: a, from: api}", "stop-kubelet: a", "skipped: needs power: --nodes gives no power commands"]);
+    ran.expect(
+        0,
+        &["cut: {node: a, from: api}", "stop-kubelet: a", "skipped: needs power: --nodes gives no power commands"],
+    );
     assert!(!ran.output.contains("power-off: a"));
 }
 
 #[test]
 fn some_defect_must_fail_each_scenario_of_the_driver_suite() {
-    let listed: Vec<serde_json::Value> = serde_json::from_str(&Bench::new().run("list --suite driver --format json").output).unwrap();
+    let listed: Vec<serde_json::Value> =
+        serde_json::from_str(&Bench::new().run("list --suite driver --format json").output).unwrap();
     let names: BTreeSet<&str> = listed.iter().map(|scenario| scenario["name"].as_str().unwrap()).collect();
     assert_eq!(names, Defect::iter().flat_map(|defect| defect.catch().scenarios.iter().copied()).collect());
 }
@@ -66,7 +71,8 @@ fn some_defect_must_fail_each_scenario_of_the_driver_suite() {
 #[test]
 fn the_manual_names_every_scenario_and_defect_and_its_examples_are_valid() {
     let bench = Bench::new();
-    let [catalogue, guide] = [include_str!("../../../../docs/catalogue.md"), include_str!("../../../../docs/scenarios.md")];
+    let [catalogue, guide] =
+        [include_str!("../../../../docs/catalogue.md"), include_str!("../../../../docs/scenarios.md")];
     for defect in Defect::iter() {
         for name in defect.catch().scenarios.iter().copied().chain([defect.to_string().as_str()]) {
             assert!(catalogue.contains(&format!("`{name}`")), "{name}");

@@ -9,10 +9,16 @@ const OPTIONS: &str = "--driver driver.yaml --namespace volquake-reference --ima
 
 /// Writes the vendor's files, for a backend at that address. Returns the image's name and the backend's environment.
 fn vendor(bench: &Bench, manifests: &str, backend: &str) -> (String, Vec<(String, String)>) {
-    let image = bench.run("images --registry vendor.invalid --export images.tar").output.lines().last().unwrap().to_owned();
+    let image =
+        bench.run("images --registry vendor.invalid --export images.tar").output.lines().last().unwrap().to_owned();
     let deployment = Deployment::new(true, None);
     bench.write(manifests, &deployment.manifests(&image, "/var/lib/kubelet").replace("${VOLQUAKE_BACKEND}", backend));
-    bench.write("class.yaml", &format!("apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {{name: fast}}\nprovisioner: {DRIVER_NAME}"));
+    bench.write(
+        "class.yaml",
+        &format!(
+            "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {{name: fast}}\nprovisioner: {DRIVER_NAME}"
+        ),
+    );
     bench.write("driver.yaml", "StorageClass: {FromFile: class.yaml}\nDriverInfo: {Name: vendor, Capabilities: {persistence: true, singleNodeVolume: true}}");
     (image, deployment.environment())
 }
@@ -21,7 +27,9 @@ fn vendor(bench: &Bench, manifests: &str, backend: &str) -> (String, Vec<(String
 fn a_kustomized_driver_finds_its_backend_by_a_services_name() {
     let bench = Bench::new();
     let (image, environment) = vendor(&bench, "deploy/driver.yaml", "store.volquake-reference.svc.cluster.local:10809");
-    let variables = serde_json::json!(Vec::from_iter(environment.iter().map(|(name, value)| serde_json::json!({"name": name, "value": value}))));
+    let variables = serde_json::json!(Vec::from_iter(
+        environment.iter().map(|(name, value)| serde_json::json!({"name": name, "value": value}))
+    ));
     let store = format!(
         "{{apiVersion: v1, kind: Service, metadata: {{name: store}}, spec: {{selector: {{app: store}}, ports: [port: 10809]}}}}\n---
 {{apiVersion: v1, kind: Pod, metadata: {{name: store, labels: {{app: store}}}}, spec: {{containers: [
@@ -31,8 +39,16 @@ fn a_kustomized_driver_finds_its_backend_by_a_services_name() {
     let patch = "{target: {kind: DaemonSet}, patch: '[{op: add, path: /spec/template/spec/dnsPolicy, value: ClusterFirstWithHostNet}]'}";
     bench.write("deploy/kustomization.yaml", &format!("resources: [driver.yaml, store.yaml]\npatches: [{patch}]"));
 
-    let said = ["so cross-node scenarios run", "fencing is untested", "another namespace of the first", "no ListVolumes command", "1 passed, 0 failed, 1 known"];
-    bench.run(&format!("run rwo-double-mount migration-delete-policy --jobs 1 --install deploy {OPTIONS}")).expect(0, &said);
+    let said = [
+        "so cross-node scenarios run",
+        "fencing is untested",
+        "another namespace of the first",
+        "no ListVolumes command",
+        "1 passed, 0 failed, 1 known",
+    ];
+    bench
+        .run(&format!("run rwo-double-mount migration-delete-policy --jobs 1 --install deploy {OPTIONS}"))
+        .expect(0, &said);
     let mut search = bench.program("grep", "-r volquake-report");
     Ran::of(search.args(["-e", &environment[0].1, "-e", &environment[1].1])).expect(1, &[]);
 }
@@ -45,13 +61,16 @@ fn a_helm_chart_reaches_a_backend_outside_through_an_allowed_network() {
     bench.write("values.yaml", "backend: 192.0.2.1:10809");
     // The rest runs in a network namespace of its own, where nothing can be downloaded.
     volquake_cluster::init_tls();
-    sandbox::Release::fetch(sandbox::DEFAULT_VERSION, &cache).and_then(|_| cache.program("helm", "kubernetes-helm")).unwrap();
+    sandbox::Release::fetch(sandbox::DEFAULT_VERSION, &cache)
+        .and_then(|_| cache.program("helm", "kubernetes-helm"))
+        .unwrap();
     let script = format!(
         "ip link set lo up; ip address add 192.0.2.1/32 dev lo
         \"$0\" reference store --listen=192.0.2.1:10809 --folder=store & trap \"kill $!\" EXIT
         \"$0\" run remount --install chart --values values.yaml --allow-network 192.0.2.0/24 {OPTIONS}"
     );
-    Ran::of(bench.program("unshare", "--net sh -c").args([&script, VOLQUAKE]).envs(environment)).expect(0, &["1 passed"]);
+    Ran::of(bench.program("unshare", "--net sh -c").args([&script, VOLQUAKE]).envs(environment))
+        .expect(0, &["1 passed"]);
 }
 
 #[test]
@@ -63,8 +82,13 @@ fn a_driver_that_cannot_work_is_reported_once_with_the_cause() {
         bench.write("manifests.yaml", manifests);
         bench.run(&format!("run --jobs 1 --install manifests.yaml {OPTIONS}"))
     };
-    run(&good.replace(&image, "vendor.invalid/absent:1")).expect(2, &["needs the image vendor.invalid/absent:1", "not run: "]);
-    run(&good.replace("--controller", "--controler")).expect(3, &["container plugin of pod controller-", "keeps ending", "not run: "]);
-    bench.write("driver.yaml", "StorageClass: {FromExistingClassName: gold}\nDriverInfo: {Name: vendor, Capabilities: [persistence]}");
+    run(&good.replace(&image, "vendor.invalid/absent:1"))
+        .expect(2, &["needs the image vendor.invalid/absent:1", "not run: "]);
+    run(&good.replace("--controller", "--controler"))
+        .expect(3, &["container plugin of pod controller-", "keeps ending", "not run: "]);
+    bench.write(
+        "driver.yaml",
+        "StorageClass: {FromExistingClassName: gold}\nDriverInfo: {Name: vendor, Capabilities: [persistence]}",
+    );
     run(&good).expect(2, &["names the StorageClass gold, which the cluster does not have"]);
 }

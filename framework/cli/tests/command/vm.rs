@@ -25,7 +25,8 @@ fn defects() {
 fn existing_checks_its_hosts_and_runs_smoke_by_ssh_and_power_commands() {
     let (bench, owner) = (Bench::new(), Bench::new());
     let kubeconfig = owner.cluster_up("--provider vm");
-    let inventory: serde_json::Value = serde_json::from_slice(&std::fs::read(kubeconfig.with_file_name("nodes.json")).unwrap()).unwrap();
+    let inventory: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(kubeconfig.with_file_name("nodes.json")).unwrap()).unwrap();
     let options = format!(
         "--provider existing --kubeconfig {} --context volquake --nodes nodes.json --disrupt-nodes kubernetes.io/os=linux --allow power-off",
         kubeconfig.display()
@@ -54,6 +55,12 @@ fn existing_checks_its_hosts_and_runs_smoke_by_ssh_and_power_commands() {
         inventory["ssh"]["port"] = 2022.into();
         inventory["nodes"] = serde_json::json!({});
     });
-    bench.write("inside", &format!("{known}{}", String::from_iter(keys.iter().map(|key| format!("[10.77.1.11]:2022,[10.77.1.12]:2022 {key}\n")))));
+    bench.write(
+        "inside",
+        &format!(
+            "{known}{}",
+            String::from_iter(keys.iter().map(|key| format!("[10.77.1.11]:2022,[10.77.1.12]:2022 {key}\n")))
+        ),
+    );
     bench.smoke(&options);
 }

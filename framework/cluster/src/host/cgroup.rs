@@ -27,6 +27,10 @@ const CONTROLLERS: [&str; 5] = ["cpu", "cpuset", "io", "memory", "pids"];
 /// cannot pass controllers down.
 pub fn hierarchies() -> Result<Vec<PathBuf>> {
     if Path::new(ROOT).join("cgroup.controllers").exists() {
+        // Only the kernel's own root, which has no type, may hold processes and still pass controllers down.
+        let occupied =
+            Path::new(ROOT).join("cgroup.type").exists() && !fs::read(Path::new(ROOT).join("cgroup.procs"))?.is_empty();
+        ensure!(!occupied, "this container's root cgroup holds processes");
         return Ok(vec![ROOT.into()]);
     }
     let me = Process::myself()?;

@@ -73,8 +73,8 @@ impl Estate {
     pub fn ledger(&self, lab: &str) -> Result<Ledger> {
         let folder = self.folder.join(lab);
         fs::create_dir(&folder)?;
-        let file = fs::OpenOptions::new().create(true).append(true).open(folder.join(LEDGER))?;
-        Ok(Ledger { folder, file, swept: Arc::default() })
+        fs::write(folder.join(LEDGER), "")?;
+        Ok(Ledger { folder, swept: Arc::default() })
     }
 
     /// Leaves everything running after this process ends.
@@ -120,7 +120,6 @@ pub enum Resource {
 
 pub struct Ledger {
     pub folder: PathBuf,
-    file: fs::File,
     swept: Arc<RwLock<bool>>,
 }
 
@@ -131,7 +130,14 @@ impl Ledger {
     }
 
     pub fn record(&self, resource: Resource) -> Result<()> {
-        Ok((&self.file).write_all(format!("{}\n", serde_json::to_string(&resource)?).as_bytes())?)
+        // Labs share a controller, so that goes in the run's own ledger, which is swept after theirs.
+        let ledger = if matches!(resource, Resource::Controller(..)) {
+            self.folder.with_file_name(LEDGER)
+        } else {
+            self.folder.join(LEDGER)
+        };
+        let mut file = fs::OpenOptions::new().create(true).append(true).open(ledger)?;
+        Ok(file.write_all(format!("{}\n", serde_json::to_string(&resource)?).as_bytes())?)
     }
 
     /// Keeps the part of a lab's journal that is for this host.

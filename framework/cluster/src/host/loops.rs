@@ -67,11 +67,14 @@ fn backing_file(index: u32) -> String {
 }
 
 /// Detaches the devices that a node in a container has left, which have `text` in their files' names, and those that
-/// its kubelet stacked on them. Without root that cannot be done, and nothing is.
+/// its kubelet stacked on them.
 pub fn detach_named(text: &str) -> Result<()> {
     let number = |entry: std::fs::DirEntry| entry.file_name().to_str()?.strip_prefix("loop")?.parse().ok();
     let all: Vec<u32> = std::fs::read_dir("/sys/block")?.flatten().filter_map(number).collect();
-    let open = |index: &u32| File::open(path(*index)).ok();
+    let warn = |index: u32, error: &io::Error| {
+        tracing::warn!("run `sudo losetup --detach {}`: {error}", path(index).display())
+    };
+    let open = |index: &u32| File::open(path(*index)).inspect_err(|error| warn(*index, error)).ok();
     let named: Vec<File> = all.iter().filter(|index| backing_file(**index).contains(text)).filter_map(open).collect();
     let below = |status: loop_info64| {
         named.iter().any(|device| device.metadata().is_ok_and(|device| device.rdev() == status.lo_rdevice))

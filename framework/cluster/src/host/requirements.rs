@@ -38,7 +38,11 @@ pub fn sandbox_requirements() -> Vec<Requirement> {
         Requirement::new("Linux 5.8 or later on x86-64", kernel && cfg!(target_arch = "x86_64"), "use another machine"),
         Requirement::new("loop devices", exists("/dev/loop-control"), "run `modprobe loop`"),
         Requirement::new("FUSE", exists("/dev/fuse"), "run `modprobe fuse`"),
-        Requirement::new("cgroups", cgroup::hierarchies().is_ok(), "mount cgroup v2, or v1 with the freezer"),
+        Requirement::new(
+            "cgroups",
+            cgroup::hierarchies().is_ok(),
+            "mount cgroup v2, or v1 with the freezer. In a container, use `--cgroupns=host`",
+        ),
         Requirement::new(
             "containerd and runc, or apt-get to fetch them",
             runtime,

@@ -57,9 +57,29 @@ fn lock(folder: &Path) -> Result<Option<std::fs::File>> {
     Ok(folder.exists().then_some(file))
 }
 
-/// Processes go first, since they hold the mounts, which hold the loop devices.
+/// The arguments may hold a secret, so an error names only the program.
+fn undo(argv: &[String]) -> Result<()> {
+    let output = super::tool(&argv[0])
+        .args(&argv[1..])
+        .process_group(0)
+        .output()
+        .with_context(|| format!("cannot run {}", argv[0]))?;
+    ensure!(
+        output.status.success(),
+        "{} ended with {}: {}",
+        argv[0],
+        output.status,
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(())
+}
+
 pub(super) fn sweep_lab(folder: &Path) -> Result<()> {
-    let Some(_lock) = lock(folder)? else { return Ok(()) };
+    lock(folder)?.map_or(Ok(()), |_lock| sweep_ledger(folder))
+}
+
+/// Processes go first, since they hold the mounts, which hold the loop devices.
+fn sweep_ledger(folder: &Path) -> Result<()> {
     let ledger = fs::read_to_string(folder.join(LEDGER)).unwrap_or_default();
     // A line that was cut off names something that was never made.
     let resources: Vec<Resource> = ledger.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
@@ -75,8 +95,8 @@ pub(super) fn sweep_lab(folder: &Path) -> Result<()> {
         }
     }
     // One that fails keeps the ledger for another try, but does not keep the rest from going.
-    let run = |argv: &Vec<String>| super::run(super::tool(&argv[0]).args(&argv[1..]).process_group(0)).map(drop);
-    let undone = commands.into_iter().rev().map(run).fold(Ok(()), Result::and);
+
+    let undone = commands.into_iter().rev().map(|argv| undo(argv)).fold(Ok(()), Result::and);
     Cgroup::at(cgroups).remove()?;
     in_parallel(devices, loops::remove)?;
     for resource in &resources {
@@ -94,7 +114,7 @@ pub(super) fn sweep_run(folder: &Path) -> Result<()> {
     let Some(_lock) = lock(folder)? else { return Ok(()) };
     let labs = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).filter(|lab| lab.join(LEDGER).exists());
     in_parallel(labs, |lab| sweep_lab(&lab))?;
-    remove_tree(folder)
+    sweep_ledger(folder)
 }
 
 /// Waits for a run's process to end, and removes whatever it left.

@@ -98,6 +98,11 @@ impl Inventory {
         self.power.is_some() || self.nodes.values().any(|machine| machine.power.is_some())
     }
 
+    pub(super) fn power_of(&self, node: &str) -> Result<&PowerCommands> {
+        let commands = self.nodes.get(node).and_then(|machine| machine.power.as_ref()).or(self.power.as_ref());
+        commands.ok_or_else(|| user_error!("--nodes gives no power commands for {node}"))
+    }
+
     /// The file comes first, then upstream's `KUBE_SSH_*` variables. `known` is the Node object's address.
     pub(super) fn login(&self, node: &str, known: Option<&str>) -> Result<Login> {
         let ssh = self.ssh.clone().unwrap_or_default();
@@ -135,8 +140,7 @@ impl Inventory {
 #[async_trait]
 impl Power for Inventory {
     async fn switch(&self, node: &str, switch: Switch) -> Result<()> {
-        let commands = self.nodes.get(node).and_then(|machine| machine.power.as_ref()).or(self.power.as_ref());
-        let commands = commands.with_context(|| format!("--nodes gives no power commands for {node}"))?;
+        let commands = self.power_of(node)?;
         anyhow::ensure!(matches!(switch, Switch::Off | Switch::On), "a node of yours cannot be frozen");
         // The script may hold a password, and an error shows a command's arguments.
         let mut command = Command::new("sh");

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use futures::TryFutureExt;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, api::Patch};
 use parking_lot::Mutex;
@@ -22,6 +23,8 @@ pub(super) const NAME: &str = "journal";
 const BEAT: &str = "volquake.io/heartbeat";
 const AGENT: &str = "volquake.io/agent-";
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(3);
+
+const POWER_SETTLES: Duration = Duration::from_secs(15);
 
 pub(super) struct Journal {
     client: Client,
@@ -84,7 +87,7 @@ impl Journal {
     fn on_node(&self, undo: &Undo) -> Result<Option<(&RemoteNode, Vec<String>)>> {
         Ok(match undo {
             Undo::Reconnect(node, link) => Some((self.node(node)?, faults::reconnect_command(*link).into())),
-            Undo::RestartKubelet(node) => {
+            Undo::RestartKubelet(node) | Undo::Reregister(node, _) => {
                 let node = self.node(node)?;
                 Some((node, ["systemctl", "restart", "--", &node.kubelet_unit].map(String::from).into()))
             }
@@ -121,6 +124,10 @@ impl Journal {
         self.armed.lock().remove(undo);
         // A timer that has fired, or whose node has lost its power, is gone already.
         let _ = tokio::time::timeout(10 * HEARTBEAT, self.timer("stop", undo)).await;
+        self.forget(undo).await
+    }
+
+    async fn forget(&self, undo: &Undo) -> Result<()> {
         self.patch(json!({"data": {key(undo): null}})).await
     }
 
@@ -139,8 +146,19 @@ impl Journal {
 
     pub(super) async fn undo(&self, undo: &Undo) -> Result<()> {
         match undo {
-            Undo::PowerOn(node) => self.node(node)?.power_on().await?,
+            Undo::PowerOn(node) => {
+                // The power may still have been on its way out, and then the first command did nothing.
+                self.node(node)?.power_on().await?;
+                tokio::time::sleep(POWER_SETTLES).await;
+                if !self.node(node)?.answers().await {
+                    self.node(node)?.power_on().await?;
+                }
+            }
+            Undo::Thaw(node) if self.node(node)?.answers().await => {}
             Undo::Thaw(node) => self.node(node)?.switch(Switch::Thaw).await?,
+            Undo::Command(_) => tracing::warn!(
+                "a backend hook was on when the run died; unless its machine has stopped it, run its Stop command"
+            ),
             Undo::Untaint(node) => faults::set_out_of_service(&self.client, node, false).await?,
             _ => {
                 if let Some((node, command)) = self.on_node(undo)? {
@@ -148,11 +166,14 @@ impl Journal {
                 }
             }
         }
+        if let Undo::Reregister(node, saved) = undo {
+            faults::restore_node(&self.client, node, saved).await?;
+        }
         self.end(undo).await
     }
 }
 
-/// The warden pod's program. A node may not change its own taints, so this removes them once the heartbeat has stopped.
+/// The warden pod's program. A node may not change its own taints or labels, so this does once the heartbeat has stopped.
 pub async fn warden(namespace: &str, timer: Duration) -> Result<()> {
     let journal = Journal::new(Client::try_default().await?, namespace, Vec::new());
     let (mut last, mut since) = (None, Instant::now());
@@ -160,8 +181,15 @@ pub async fn warden(namespace: &str, timer: Duration) -> Result<()> {
         match journal.read().await {
             Ok(pages) if pages.heartbeat != last => (last, since) = (pages.heartbeat, Instant::now()),
             Ok(pages) if since.elapsed() >= timer => {
-                for undo in pages.faults.iter().filter(|undo| matches!(undo, Undo::Untaint(_))) {
-                    journal.undo(undo).await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+                for undo in &pages.faults {
+                    let undone = match undo {
+                        Undo::Untaint(_) => journal.undo(undo).await,
+                        Undo::Reregister(node, saved) => {
+                            faults::restore_node(&journal.client, node, saved).and_then(|()| journal.forget(undo)).await
+                        }
+                        _ => Ok(()),
+                    };
+                    undone.unwrap_or_else(|error| tracing::warn!("{error:#}"));
                 }
             }
             Ok(_) => {}

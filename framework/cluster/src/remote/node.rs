@@ -57,6 +57,10 @@ impl RemoteNode {
             .await
     }
 
+    pub(crate) async fn answers(&self) -> bool {
+        matches!(tokio::time::timeout(Duration::from_secs(2), self.agent().ask::<()>(Request::Ping)).await, Ok(Ok(())))
+    }
+
     pub(crate) async fn wait_for_agent(&self) -> Result<()> {
         poll_until(&format!("{} to boot", self.name), BOOT_LIMIT, || async { self.agent().ask(Request::Ping).await })
             .await
@@ -98,8 +102,7 @@ impl Node for RemoteNode {
         self.switch(Switch::Off).await?;
         // A management controller may answer before the power is gone.
         let silent = || async {
-            let ping = tokio::time::timeout(Duration::from_secs(1), self.agent().ask::<()>(Request::Ping)).await;
-            ensure!(!matches!(ping, Ok(Ok(()))), "it still answers");
+            ensure!(!self.answers().await, "it still answers");
             Ok(())
         };
         poll_until(&format!("{} to lose its power", self.name), Duration::from_secs(60), silent).await?;

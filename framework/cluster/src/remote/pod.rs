@@ -41,6 +41,17 @@ impl Home {
         }})
     }
 
+    /// Whether the pod must be made again: it went with its Node, or was evicted.
+    async fn clear_if_lost(&self, name: &str) -> Result<bool> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
+        let Some(pod) = pods.get_opt(name).await? else { return Ok(true) };
+        let ended = matches!(pod.status.and_then(|status| status.phase).as_deref(), Some("Failed" | "Succeeded"));
+        if ended {
+            pods.delete(name, &kube::api::DeleteParams::default().grace_period(0)).await?;
+        }
+        Ok(ended)
+    }
+
     /// Makes the pod unless it exists, and waits until it has started once.
     pub(super) async fn start(&self, pod: Value) -> Result<()> {
         let (pods, pod) =
@@ -121,8 +132,11 @@ impl AgentPods {
             let state = state.clone();
             let dial = async move {
                 let (pods, name, node, started) = &*state;
-                let first = !started.initialized();
-                started.get_or_try_init(|| pods.home.start(pods.pod(name, node))).await?;
+                let first = !started.initialized() || pods.home.clear_if_lost(name).await?;
+                if first {
+                    pods.home.start(pods.pod(name, node)).await?;
+                    let _ = started.set(());
+                }
                 // A container runs a moment before it listens.
                 let patience = if first { DIAL_LIMIT } else { Duration::ZERO };
                 let deadline = tokio::time::Instant::now() + patience;

@@ -1,27 +1,36 @@
 //! What is checked before anything is made in a cluster, and the choice of its nodes.
 
 use anyhow::Result;
-use k8s_openapi::api::{authorization::v1::SelfSubjectAccessReview, core::v1::Node};
+use k8s_openapi::api::{
+    authorization::v1::SelfSubjectAccessReview,
+    core::v1::{Namespace, Node},
+};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde_json::json;
 
-use super::{Access, Options};
+use super::{Access, Options, visit::HOME_LABEL};
 use crate::{Consent, Risk, install, user_error};
 
 /// The API group, the resources and the verbs.
 type Permission = (&'static str, &'static str, &'static str);
 
-const ALWAYS: [Permission; 6] = [
-    ("", "namespaces pods persistentvolumeclaims persistentvolumes configmaps", "create patch delete list watch"),
-    ("", "secrets serviceaccounts", "create patch get"),
-    ("", "nodes events", "list watch"),
+const ALWAYS: [Permission; 8] = [
+    ("", "namespaces pods persistentvolumeclaims persistentvolumes configmaps", "create patch delete get list watch"),
+    ("", "secrets serviceaccounts", "create patch get list"),
+    ("", "nodes events", "get list watch"),
+    ("", "pods", "deletecollection"),
+    ("discovery.k8s.io", "endpointslices", "list"),
     ("apps", "statefulsets", "create delete"),
-    ("storage.k8s.io", "storageclasses", "create patch deletecollection"),
-    ("storage.k8s.io", "volumeattachments csinodes csidrivers", "list watch"),
+    ("storage.k8s.io", "storageclasses", "create patch list deletecollection"),
+    ("storage.k8s.io", "volumeattachments csinodes csidrivers", "get list watch"),
 ];
 const TO_DISRUPT: [Permission; 2] = [
     ("", "nodes", "patch"),
-    ("rbac.authorization.k8s.io", "clusterroles clusterrolebindings", "create patch deletecollection"),
+    (
+        "rbac.authorization.k8s.io",
+        "roles rolebindings clusterroles clusterrolebindings",
+        "create patch deletecollection",
+    ),
 ];
 
 pub(super) async fn check_permissions(client: &Client, options: &Options, consent: &Consent) -> Result<()> {
@@ -56,6 +65,18 @@ pub(super) async fn check_permissions(client: &Client, options: &Options, consen
         Ok(())
     } else {
         Err(user_error!("RBAC does not let this context's user {} in all namespaces", denied.join(", ")))
+    }
+}
+
+/// Two runs would break each other's nodes, and a dead one may have left faults.
+pub(super) async fn check_alone(client: &Client) -> Result<()> {
+    let homes = Api::<Namespace>::all(client.clone()).list(&ListParams::default().labels(HOME_LABEL)).await?;
+    match homes.iter().find(|home| home.metadata.deletion_timestamp.is_none()) {
+        Some(home) => Err(user_error!(
+            "another run has the namespace {} in this cluster; wait for it, or if it has died, run `volquake cleanup`",
+            home.name_any()
+        )),
+        None => Ok(()),
     }
 }
 

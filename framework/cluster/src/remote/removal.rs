@@ -148,7 +148,10 @@ async fn remove(
     remove_all(Api::<ClusterRole>::all(client.clone()), &ours).await?;
     let folder = agent_folder(id);
     for node in nodes.iter().filter(|node| pages.visited.iter().any(|name| name == node.name())) {
-        node.agent().run(&["rm", "-r", "--one-file-system", "--", &folder], "").await?;
+        // A node is noted before it is first reached, which may never have happened.
+        if let Err(error) = node.agent().run(&["rm", "-r", "--one-file-system", "--", &folder], "").await {
+            tracing::warn!("{folder} may remain: {error:#}");
+        }
     }
     remove_namespaces(client, &ours).await
 }

@@ -146,12 +146,12 @@ impl Reach<'_> {
                     .login(name, object.and_then(|node| address_of(node, &["ExternalIP", "InternalIP"])).as_deref())?;
                 let bundle = Arc::new(|| image::bundle(&std::env::current_exe()?));
                 let dial = ssh::dial(login, agent_folder(self.id), inventory.kubelet.root.clone(), Some(bundle));
-                let (journal, name) = (self.journal.clone(), name.to_owned());
+                let (journal, name, dial) = (self.journal.clone(), name.to_owned(), Arc::new(dial));
                 Box::new(move || {
-                    let (journal, name, stream) = (journal.clone(), name.clone(), dial());
+                    let (journal, name, dial) = (journal.clone(), name.clone(), dial.clone());
                     Box::pin(async move {
-                        let stream = stream.await?;
-                        journal.note_agent_on(&name).await.map(|()| stream)
+                        journal.note_agent_on(&name).await?;
+                        dial().await
                     })
                 })
             }
@@ -186,8 +186,12 @@ impl Visit {
     ) -> Result<Self> {
         if let Some(consent) = &options.consent {
             preflight::check_permissions(&client, options, consent).await?;
+            preflight::check_alone(&client).await?;
         }
         let (chosen, others) = preflight::choose_nodes(&client, options.consent.as_ref()).await?;
+        if options.inventory.has_power() && options.lacks(Capability::Power, false).is_none() {
+            chosen.iter().try_for_each(|node| options.inventory.power_of(&node.name_any()).map(drop))?;
+        }
         leaving()?;
 
         let home = Home { client: client.clone(), namespace: namespace_of(id), image: options.image.clone() };
@@ -358,7 +362,9 @@ impl Visit {
 
     /// Does nothing for a fault on another cluster's node, or on a cluster of ours.
     pub(crate) async fn journal(&self, undo: &Undo, active: bool) -> Result<()> {
-        let here = undo.node().is_some_and(|name| self.nodes.iter().any(|node| node.name() == name));
+        let here = undo.node().is_none_or(|name| self.nodes.iter().any(|node| node.name() == name));
+        // A command may hold a secret, so the cluster learns only that there is one.
+        let undo = if matches!(undo, Undo::Command(_)) { &Undo::Command(Vec::new()) } else { undo };
         match active {
             _ if !here || self.options.consent.is_none() => Ok(()),
             true => self.journal.begin(undo, self.options.fault_timer).await,

@@ -50,6 +50,8 @@ pub struct VolumeFacts {
     pub handle: Option<String>,
     /// What the kubelet puts in the paths of its mounts: its PVs' names and the hash of its handle.
     pub path_marks: Vec<String>,
+    /// Its size as a pod last saw it.
+    pub seen_bytes: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -134,6 +136,9 @@ impl Facts {
             Event::Survey { node, survey } => track(&mut self.surveys, node, t, survey),
             Event::Inventory(inventory) => self.inventories.push((t, inventory)),
             Event::FsCheck { session, errors } => self.session(session)?.fs_check = Some((t, errors)),
+            Event::Size { volume, bytes } => {
+                self.volumes.get_mut(&volume).into_iter().for_each(|volume| volume.seen_bytes = Some(bytes))
+            }
             Event::Session(session) => {
                 if session.id != self.sessions.len() || !self.volumes.contains_key(&session.volume) {
                     return Err(Misfit(format!("session {} is out of sequence or on an unknown volume", session.id)));

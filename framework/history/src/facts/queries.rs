@@ -30,10 +30,14 @@ impl Facts {
         self.faults_during(from, to).any(|fault| fault.target == node && kinds.contains(&fault.kind))
     }
 
-    /// Whether a fault explains I/O errors on `node` from `from` to `to`.
+    /// Whether a fault explains I/O errors on `node` from `from` to `to`. A driver may fence a node that has lost the API.
     pub fn storage_disturbed(&self, node: &str, from: At, to: At) -> bool {
-        self.node_suffered(node, &[FaultKind::PowerOff, FaultKind::CutStorage, FaultKind::Freeze], from, to)
-            || self.faults_during(from, to).any(|fault| fault.kind == FaultKind::Backend)
+        self.node_suffered(
+            node,
+            &[FaultKind::PowerOff, FaultKind::CutStorage, FaultKind::CutApi, FaultKind::Freeze],
+            from,
+            to,
+        ) || self.faults_during(from, to).any(|fault| fault.kind == FaultKind::Backend)
     }
 
     /// Whether Kubernetes was told by `at` that the session's pod no longer counts as a user of its volume.
@@ -85,19 +89,48 @@ impl Facts {
         self.claims.keys().any(|uid| text.contains(uid))
     }
 
+    /// A backend's list may lag or go backwards. So absence counts only for a volume that has been listed, that has
+    /// not been listed or written since, and that has stayed away for a while or until the end.
+    fn unlisted(&self, volume: &VolumeFacts, known_since: At) -> Option<(At, String)> {
+        const CONFIRMED_SECONDS: f64 = 10.0;
+        let lists =
+            |(_, inventory): &(At, Inventory)| inventory.volumes.iter().any(|asset| volume.has_handle(&asset.handle));
+        let (at, _) = self.inventories[self.inventories.iter().rposition(lists)?..]
+            .iter()
+            .skip(1)
+            .find(|(_, inventory)| inventory.began > known_since)?;
+        let written = self
+            .sessions_on(volume.name())
+            .any(|session| session.acks().next_back().is_some_and(|(_, write)| write.began > *at));
+        (!written && (self.ended || self.now.seconds_since(*at) > CONFIRMED_SECONDS))
+            .then(|| (*at, format!("the backend no longer listed it at {at}")))
+    }
+
+    /// A provisioner removes a released PV only after its volume. That is all there is to see of a driver with no proxy.
+    fn reclaimed_import(&self, volume: &VolumeFacts) -> Option<(At, String)> {
+        let mut imports =
+            self.pvs_of(volume).filter(|pv| pv.initial().site == Site::Second && pv.latest().policy == Policy::Delete);
+        let at = imports.find_map(|pv| pv.first(|state| state.life == Life::Gone && state.phase == "Released"))?;
+        Some((at, format!("its released PV was removed at {at}")))
+    }
+
+    /// Whether the scenario has filled the volume, and not freed it.
+    pub fn is_filled(&self, volume: &str) -> bool {
+        let mut orders = self.orders.iter().rev().map(|(_, order)| order);
+        matches!(
+            orders.find(|order| matches!(order, Order::Fill(name) | Order::Free(name) if name == volume)),
+            Some(Order::Fill(_))
+        )
+    }
+
     /// The first sign that the backend no longer has the volume.
     pub fn destruction(&self, volume: &VolumeFacts) -> Option<Destruction> {
         let known_since = self.pvs_of(volume).map(Timeline::first_seen).min()?;
         let deleted =
             self.calls.iter().find(|call| call.is(Method::DeleteVolume, volume) && call.succeeded().is_some());
         let deleted = deleted.map(|call| (call.at, format!("DeleteVolume succeeded at {}", call.at)));
-        // A backend's list may lag, so absence counts only once the volume has been listed.
-        let lists = |inventory: &Inventory| inventory.volumes.iter().any(|asset| volume.has_handle(&asset.handle));
-        let unlisted = (self.inventories.iter())
-            .skip_while(|(_, inventory)| !lists(inventory))
-            .find(|(_, inventory)| inventory.began > known_since && !lists(inventory))
-            .map(|(at, _)| (*at, format!("the backend no longer listed it at {at}")));
-        let (at, evidence) = deleted.into_iter().chain(unlisted).min()?;
+        let (at, evidence) =
+            deleted.into_iter().chain(self.unlisted(volume, known_since)).chain(self.reclaimed_import(volume)).min()?;
 
         let released = self.pvs_of(volume).find_map(|pv| {
             let due = |state: &Pv| state.phase == "Released" && state.policy == Policy::Delete;

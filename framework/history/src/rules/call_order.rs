@@ -103,12 +103,23 @@ fn not_idempotent(facts: &Facts, call: &CallFacts, same_subject: &[&CallFacts]) 
         .as_ref()
         .is_some_and(|node| facts.node_suffered(node, &[FaultKind::PowerOff, FaultKind::Freeze], first.at, *at))
         || facts.faults_during(first.at, *at).any(|f| matches!(f.kind, FaultKind::CutStorage | FaultKind::Backend));
+    // These two may be a backend's passing trouble, which only the end of the history can rule out.
+    let mended = |later: &&CallFacts| {
+        later.at > call.at
+            && later.call.digest == call.call.digest
+            && later.call.method == call.call.method
+            && later.succeeded().is_some()
+    };
+    let passing =
+        matches!(reply.code, Code::Internal | Code::Unknown) && (!facts.ended || same_subject.iter().any(mended));
     let answer = match (&reply.created, first.created()) {
         _ if changed || facts.call_gaps.iter().any(|(gap, _)| *gap > first.at && gap < at) => return None,
         (Some(second), Some(original)) if second != original => {
             format!("made {second}, where the first made {original}")
         }
-        _ if reply.code != Code::Ok && !disturbed => format!("failed with {}: {}", reply.code, reply.message),
+        _ if reply.code != Code::Ok && !disturbed && !passing => {
+            format!("failed with {}: {}", reply.code, reply.message)
+        }
         _ => return None,
     };
     let message = format!("{} repeated the successful call of {}, but {answer}", describe(facts, call), first.at);

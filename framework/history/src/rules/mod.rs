@@ -37,6 +37,9 @@ impl Rule {
             Rule::InUse | Rule::NoLeak if facts.mounts.is_empty() => Some("no mount table was read"),
             Rule::CallOrder if facts.calls.is_empty() => Some("no CSI call was recorded"),
             Rule::CallOrder if no_controller_calls => Some("no call to the controller plugin was recorded"),
+            Rule::CallOrder if !facts.call_gaps.is_empty() => {
+                Some("a plugin took calls before the proxy was in its place")
+            }
             Rule::Reclaim if no_inventory && no_controller_calls => {
                 Some("no backend inventory and no controller calls")
             }

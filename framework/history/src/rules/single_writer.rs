@@ -1,4 +1,5 @@
-//! `single-writer`: two nodes never have writes accepted on one ReadWriteOnce volume in the same period.
+//! `single-writer`: two nodes never have writes accepted on one ReadWriteOnce volume in the same period,
+//! nor two pods on a ReadWriteOncePod volume.
 
 use super::ranges;
 use crate::*;
@@ -16,7 +17,8 @@ pub(super) fn check(facts: &Facts) -> Vec<Finding> {
 
 /// `old` had the volume open before a write of `new` began, and began an accepted write after that one was accepted.
 fn overlap(facts: &Facts, volume: &VolumeFacts, old: &SessionFacts, new: &SessionFacts) -> Option<Finding> {
-    if old.session.node == new.session.node {
+    let one_pod_only = volume.spec.access == Access::ReadWriteOncePod;
+    if old.session.pod == new.session.pod || old.session.node == new.session.node && !one_pod_only {
         return None;
     }
     let (taken, first) = new.acks().find(|(_, write)| write.began > old.opened)?;
@@ -40,6 +42,6 @@ fn overlap(facts: &Facts, volume: &VolumeFacts, old: &SessionFacts, new: &Sessio
     let attached = facts.attachments.values().filter_map(|attachment| attachment.at(at));
     let attached_twice = attached.filter(|a| a.life == Life::Live && volume.has_pv(&a.pv)).count() > 1;
     let hazard = (shared_filesystem && !facts.begin.attaches).then_some(Hazard::SharedFilesystemWriters);
-    let blame = if hazard.is_some() || attached_twice { Blame::Kubernetes } else { Blame::Driver };
+    let blame = if hazard.is_some() || attached_twice || one_pod_only { Blame::Kubernetes } else { Blame::Driver };
     Some(Finding { hazard, ..Finding::new(Rule::SingleWriter, blame, at, message) })
 }

@@ -47,6 +47,8 @@ fn a_repeat_must_not_be_refused_unless_something_changed() {
         "failed with AlreadyExists: because",
     );
     Story::running().fault(FaultKind::CutStorage, "a").call(NodeStageVolume, "a", Code::Internal).passes();
+    Story::running().call(NodeStageVolume, "a", Code::Internal).clone().call(NodeStageVolume, "a", Code::Ok).passes();
+    Story::running().call(NodeStageVolume, "a", Code::Internal).breaks(CallOrder, Driver, "failed with Internal");
     let mut fenced = Story::running();
     fenced.fault(FaultKind::OutOfService, "a").call(ControllerUnpublishVolume, "a", Code::Ok);
     fenced.call(NodeStageVolume, "a", Code::FailedPrecondition).passes();

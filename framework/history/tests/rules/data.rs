@@ -68,6 +68,14 @@ fn one_node_may_have_two_writers_and_a_volume_may_move_back() {
 }
 
 #[test]
+fn a_read_write_once_pod_volume_has_one_writer_even_on_one_node() {
+    let mut story = Story::running();
+    story.add(Event::Volume(Volume { name: "solo".into(), access: Access::ReadWriteOncePod, ..Volume::default() }));
+    story.open("solo", "a").write(1, 0).open("solo", "a").write(2, 1).passes();
+    story.write(1, 2).breaks(SingleWriter, Kubernetes, "volume solo had two writers");
+}
+
+#[test]
 fn two_writers_with_no_attach_step_are_known_only_on_a_shared_filesystem() {
     for (source, verdict) in [("server:/export", Verdict::Known), ("/dev/sdb", Verdict::Failed)] {
         let mut story = Story::beginning(Begin { known: Some(Hazard::SharedFilesystemWriters), ..Begin::default() });

@@ -63,8 +63,10 @@ fn a_deleted_claim_stays_for_its_pod_and_takes_no_new_one() {
 }
 
 #[test]
-fn a_volume_is_destroyed_only_once_the_backend_has_listed_it() {
+fn a_volume_is_destroyed_only_if_the_backend_listed_it_and_then_never_again() {
     Story::running().list(&[]).passes();
+    Story::running().list(&[HANDLE]).list(&[]).list(&[HANDLE]).passes();
+    Story::running().list(&[HANDLE]).list(&[]).write(0, 1).passes();
     Story::running().list(&[HANDLE]).list(&[]).breaks(Durability, Driver, "no longer listed");
 }
 
@@ -139,6 +141,29 @@ fn a_delete_volume_must_not_outlive_its_claim_or_its_pv() {
         .list(&[HANDLE, "someone-elses"]);
     story.add(Event::Deadline(Goal::Empty)).breaks(NoLeak, Driver, "the backend still has h-data");
     assert!(!story.judge().findings[0].message.contains("someone-elses"));
+}
+
+#[test]
+fn refused_writes_count_as_writing_only_on_a_volume_that_was_filled() {
+    let mut story = Story::running();
+    let goal = Goal::Writing { pod: "0".into(), after: story.now(), count: 1 };
+    let is_met = |story: &Story| goal.is_met(&read_history(story.text().as_bytes()).unwrap());
+    assert!(!is_met(story.attempt(0, 1, Outcome::Full, false)));
+    assert!(is_met(story.add(Event::Order(Order::Fill("data".into())))));
+    assert!(!is_met(story.add(Event::Order(Order::Free("data".into())))));
+}
+
+#[test]
+fn an_expansion_must_reach_the_pod() {
+    let mut story = Story::running();
+    story
+        .add(Event::Claim(Claim { bytes: 200, ..claim("data", Life::Live) }))
+        .add(Event::Size { volume: "data".into(), bytes: 100 });
+    story.add(Event::Deadline(Goal::Expanded { volume: "data".into(), bytes: 200 })).breaks(
+        Recovery,
+        Driver,
+        "its pod sees 100",
+    );
 }
 
 #[test]

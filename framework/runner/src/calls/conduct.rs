@@ -1,6 +1,7 @@
 //! Seeing one call through: recording it, and doing to it what a trap says.
 
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use volquake_agent::proxy::{Command, Summary};
 use volquake_history::{Call, Code, Event, Fault, FaultKind, Reply};
 use volquake_scenario::Action;
@@ -53,9 +54,8 @@ impl Conductor {
             None => None,
         };
         let Some((action, released)) = caught else { return self.pass().await.map(deliver) };
-        let trapped = Event::Trapped(self.summary.method);
         if !matches!(action, Action::HoldReply | Action::DropReply | Action::KillPlugin) {
-            self.record(trapped.clone());
+            self.record(Event::Trapped(self.summary.method));
         }
         match action {
             Action::Hold => self.unless_closed(released.cancelled()).await?,
@@ -75,27 +75,31 @@ impl Conductor {
                 let answered = tokio::time::timeout(limit, self.pass()).await;
                 return answered.map_or(Some(Command::Refuse(Code::DeadlineExceeded)), |answer| answer.map(deliver));
             }
-            Action::HoldReply => {
-                let answer = self.pass().await?;
-                self.record(trapped);
-                return self.unless_closed(released.cancelled()).await.map(|()| deliver(answer));
-            }
-            Action::DropReply => {
-                self.pass().await?;
-                self.record(trapped);
-                return Some(Command::Refuse(Code::DeadlineExceeded));
-            }
-            Action::KillPlugin => {
-                self.pass().await?;
-                let fault = Fault { kind: FaultKind::KillPlugin, target: self.line.pod.name.clone() };
-                [Event::Fault(fault.clone()), Event::Healed(fault), trapped]
-                    .into_iter()
-                    .for_each(|event| self.record(event));
-                self.line.kill_plugin();
-                return Some(Command::Refuse(Code::Unavailable));
+            Action::HoldReply | Action::DropReply | Action::KillPlugin => {
+                return self.after_work(action, released).await;
             }
         }
         self.pass().await.map(deliver)
+    }
+
+    /// These actions are about work that the driver has done, so a call that fails does not use the trap up.
+    async fn after_work(&mut self, action: Action, released: CancellationToken) -> Option<Command> {
+        let answer = self.pass().await;
+        let Some(done @ (_, Code::Ok)) = answer else {
+            self.audience.as_ref()?.traps.refund(self.summary.method);
+            return answer.map(deliver);
+        };
+        if action == Action::KillPlugin {
+            let fault = Fault { kind: FaultKind::KillPlugin, target: self.line.pod.name.clone() };
+            [Event::Fault(fault.clone()), Event::Healed(fault)].into_iter().for_each(|event| self.record(event));
+            self.line.kill_plugin();
+        }
+        self.record(Event::Trapped(self.summary.method));
+        match action {
+            Action::HoldReply => self.unless_closed(released.cancelled()).await.map(|()| deliver(done)),
+            Action::KillPlugin => Some(Command::Refuse(Code::Unavailable)),
+            _ => Some(Command::Refuse(Code::DeadlineExceeded)),
+        }
     }
 
     fn send(&self, command: Command) {

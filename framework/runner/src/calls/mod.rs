@@ -169,6 +169,7 @@ async fn converse(
                 Report::Answered { call, attempt, code, message, created } => {
                     calls.get(&call).map(|answers| answers.send(conduct::Answer { attempt, code, message, created }));
                 }
+                Report::NotKilled(why) => shared.record(Event::Trouble(format!("cannot kill the plugin on {}: {why}", line.node))),
                 Report::Closed { call } => drop(calls.remove(&call)),
             },
         }

@@ -32,6 +32,16 @@ impl Traps {
         self.0.lock().insert(trap.call, (trap, CancellationToken::new()));
     }
 
+    /// Gives back a catch that came to nothing.
+    pub(super) fn refund(&self, method: Method) {
+        self.0
+            .lock()
+            .get_mut(&method)
+            .and_then(|(trap, _)| trap.times.as_mut())
+            .into_iter()
+            .for_each(|times| *times += 1);
+    }
+
     /// Lets go of the calls that the trap holds, and removes it.
     pub(crate) fn release(&self, method: Method) {
         self.0.lock().remove(&method).iter().for_each(|(_, released)| released.cancel());

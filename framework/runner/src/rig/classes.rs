@@ -64,6 +64,18 @@ impl Classes {
         Ok(Classes { provisioner, run: run.into(), storage, snapshot })
     }
 
+    /// Where the Secrets are that calls to the driver will carry.
+    pub(super) fn secret_namespaces(&self) -> impl Iterator<Item = String> {
+        let parameters = [&self.storage]
+            .into_iter()
+            .chain(&self.snapshot)
+            .filter_map(|class| class["parameters"].as_object())
+            .flatten();
+        let named =
+            parameters.filter(|(key, _)| key.ends_with("secret-namespace")).filter_map(|(_, value)| value.as_str());
+        named.filter(|name| !name.contains('$')).map(String::from)
+    }
+
     /// It waits for a consumer, and claims name node `a` as theirs, so that a volume is made where its pods will run.
     pub(crate) fn storage_class(&self, namespace: &str, policy: Policy, fs: Option<Filesystem>) -> Value {
         let name = [Some(namespace.to_owned()), Some(policy.to_string().to_lowercase()), fs.map(|fs| fs.to_string())];

@@ -5,7 +5,7 @@ mod readiness;
 pub(crate) mod safety;
 mod topology;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow};
 pub(crate) use classes::Classes;
@@ -106,7 +106,10 @@ impl Rig {
         let definition = &self.subject.definition;
         let cluster = self.lab.cluster(site).await?;
         let client = &cluster.client;
-        let manifests = cluster.tenant.adopt(self.subject.manifests_for(self.lab.backend())?);
+        let mut manifests = cluster.tenant.adopt(self.subject.manifests_for(self.lab.backend())?);
+        if cluster.consent.is_some() {
+            manifests.confine(&Vec::from_iter(cluster.nodes.iter().map(|node| node.name())));
+        }
         self.redactor.learn(cluster.tenant.pull_secret.clone().map(String::into_bytes));
         let (lines, classes, shared) = if manifests.objects.is_empty() {
             let classes = Classes::resolve(client, &cluster.tenant.id, definition).await?;
@@ -126,13 +129,19 @@ impl Rig {
         let mut registered =
             readiness::wait(&cluster, &manifests, &lines, &classes.provisioner, definition.timeouts.pod_start).await?;
         lines.set_node_names(registered.iter().map(|node| (node.id.clone(), node.name.clone())).collect());
+        for namespace in lines
+            .current()
+            .into_iter()
+            .map(|line| line.pod.namespace)
+            .chain(classes.secret_namespaces())
+            .collect::<BTreeSet<_>>()
+        {
+            for secret in Api::<Secret>::namespaced(client.clone(), &namespace).list(&Default::default()).await? {
+                self.redactor.learn_secret(&serde_json::to_value(secret)?);
+            }
+        }
         let mut plugins = Vec::new();
         for line in lines.current() {
-            let secrets =
-                Api::<Secret>::namespaced(client.clone(), &line.pod.namespace).list(&Default::default()).await;
-            secrets.iter().flatten().try_for_each(|secret| {
-                serde_json::to_value(secret).map(|secret| self.redactor.learn_secret(&secret))
-            })?;
             if let Some(node) = cluster.node(&line.node) {
                 plugins.extend(node.agent().ask::<Description>(Request::Describe(line.socket)).await.ok());
             }
@@ -171,11 +180,12 @@ impl Rig {
     /// Why the running driver lacks a capability, if it does.
     pub(crate) fn lacks(&self, capability: Capability) -> Option<String> {
         let post = self.first();
+        let sees_controller = post.plugins.iter().any(|plugin| plugin.provisions);
         let unless = |has: bool, reason: &str| (!has).then(|| reason.to_owned());
         match capability {
             Capability::TwoNodes => unless(post.nodes.len() > 1, &post.topology),
             Capability::Attach => unless(
-                post.attaches && post.plugins.iter().any(|plugin| plugin.publishes),
+                post.attaches && (!sees_controller || post.plugins.iter().any(|plugin| plugin.publishes)),
                 "the driver has no ControllerPublishVolume",
             ),
             Capability::NoAttach => unless(!post.attaches, "the driver has an attach step"),
@@ -186,7 +196,10 @@ impl Rig {
                 !post.plugins.is_empty(),
                 "the driver's sockets were not found; name them under Volquake.Sockets",
             ),
-            Capability::ControllerFaults => post.shared.clone(),
+            Capability::ControllerFaults => post
+                .shared
+                .clone()
+                .or_else(|| unless(sees_controller, "the socket of the driver's controller was not found")),
             Capability::Firewall => unless(post.has_firewall, "the node has no nft or no ip"),
             Capability::Snapshots => unless(post.has_snapshot_api, "the cluster has no snapshot API"),
             _ => None,

@@ -57,9 +57,12 @@ impl Scene<'_> {
         let writers: Vec<String> = self.recorder.read(|facts| {
             let counted_on = |session: &&SessionFacts| {
                 let pod = facts.pods[&session.session.pod].latest();
-                let deleted = facts.ordered(&Order::DeletePod(pod.uid.clone()), facts.now);
+                // A filesystem that has had an I/O error stays read-only. Whether the error was lawful is for `in-use` to say.
+                let broken = session.writes.iter().any(|(_, write)| matches!(write.outcome, Outcome::Failed(_)))
+                    && !facts.node_suffered(&session.session.node, &[FaultKind::PowerOff], session.opened, facts.now);
+                let excused = broken || facts.ordered(&Order::DeletePod(pod.uid.clone()), facts.now);
                 pod.life == Life::Live
-                    && !deleted
+                    && !excused
                     && !pod.read_only
                     && !pod.name.starts_with(VERIFIER)
                     && !facts.use_ended(session, facts.now)

@@ -35,7 +35,7 @@ impl Scene<'_> {
         Ok(())
     }
 
-    /// The PV goes first, and the controllers have judged it before its claim arrives.
+    /// The PV goes first, and the controllers have done with it what they will before its claim arrives.
     pub(super) async fn import(&self, Import { volume: name, cluster: site, as_is }: &Import) -> Result<()> {
         let state = self.volume(name)?;
         let (mut volume, mut claim) = state.exported.context("the volume was not exported")?;
@@ -65,7 +65,14 @@ impl Scene<'_> {
             .await?;
         let made = self.global_api::<PersistentVolume>(*site).await?.create(&Default::default(), &volume).await?;
         self.update_volume(name, |state| state.site = *site);
-        self.wait(Goal::PvJudged(made.uid().unwrap_or_default())).await?;
+        let uid = made.uid().unwrap_or_default();
+        self.wait(Goal::PvJudged(uid.clone())).await?;
+        if self
+            .recorder
+            .read(|facts| facts.pvs[&uid].first(|pv| pv.phase == "Released" && pv.policy == Policy::Delete).is_some())
+        {
+            self.wait(Goal::PvGone(uid)).await?;
+        }
         self.create_claim(*site, &claim).await
     }
 }

@@ -88,7 +88,8 @@ impl Scene<'_> {
                 end(Kind::OutOfService).await
             }
             Step::DeleteNode(_) => {
-                begin(Kind::DeleteNode, Step::RestoreNode(role), Undo::RestartKubelet(name())).await?;
+                let saved = faults::save_node(&cluster.client, node.name()).await?;
+                begin(Kind::DeleteNode, Step::RestoreNode(role), Undo::Reregister(name(), saved)).await?;
                 self.global_api::<core::Node>(role.site()).await?.delete(node.name(), &Default::default()).await?;
                 self.wait(Goal::NodeNotReady(name())).await
             }
@@ -96,6 +97,11 @@ impl Scene<'_> {
                 // A kubelet registers its node only when it starts.
                 node.stop_kubelet(false).await?;
                 node.start_kubelet().await?;
+                let undo =
+                    self.state.lock().cures.iter().find(|(cure, _)| cure == step).and_then(|(_, undo)| undo.clone());
+                if let Some(Undo::Reregister(_, saved)) = undo {
+                    faults::restore_node(&cluster.client, node.name(), &saved).await?;
+                }
                 self.wait(Goal::NodeReady(name())).await?;
                 end(Kind::DeleteNode).await
             }

@@ -15,7 +15,7 @@ use volquake_cluster::snapshots;
 use volquake_history::Access;
 use volquake_scenario::{DriverDefinition, Filesystem, NewClaim, NewPod};
 
-use volquake_cluster::install::{TEST_LABEL, ignore_missing};
+use volquake_cluster::install::{TEST_LABEL, ignore_missing, on_nodes};
 
 use crate::POD_LABEL;
 
@@ -85,13 +85,7 @@ pub(super) struct PodSettings<'a> {
 
 /// A pod, or a StatefulSet of one.
 pub(super) fn workload(pod: &NewPod, settings: &PodSettings) -> Value {
-    let on = |nodes: &[&str]| {
-        Vec::from_iter(
-            nodes
-                .iter()
-                .map(|node| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]})),
-        )
-    };
+    let required = on_nodes(settings.nodes);
     let mut arguments = vec!["internal".to_owned(), "workload".to_owned(), format!("--nonce={}", settings.nonce)];
     let (mut mounts, mut devices) = (vec![json!({"name": CONTROL_VOLUME, "mountPath": "/control"})], Vec::new());
     if settings.block {
@@ -107,8 +101,8 @@ pub(super) fn workload(pod: &NewPod, settings: &PodSettings) -> Value {
     let labels = json!({TEST_LABEL: settings.namespace, POD_LABEL: pod.name});
     let spec = json!({
         "affinity": {"nodeAffinity": {
-            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": on(settings.nodes)},
-            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": on(settings.nodes)[0]}],
+            "requiredDuringSchedulingIgnoredDuringExecution": required,
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": required["nodeSelectorTerms"][0]}],
         }},
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,

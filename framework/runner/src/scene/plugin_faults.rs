@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use volquake_history::{FaultKind, Goal, Method};
+use volquake_history::{Event, FaultKind, Goal, Lack, Method};
 use volquake_scenario::{Hook, Plugin, Step, Trap};
 
 use super::Scene;
@@ -14,8 +14,9 @@ impl Scene<'_> {
     pub(super) async fn restart_plugin(&self, plugin: Plugin, kind: FaultKind) -> Result<()> {
         let post = self.rig.first();
         let mut lines = post.lines.current();
-        if let Some(role) = plugin.node() {
-            let node = self.node(role).await?.name();
+        // A controller that is part of the node plugin is taken to be node `a`'s.
+        if plugin.node().is_some() || lines.iter().all(|line| line.pod.in_daemon_set) {
+            let node = self.node(plugin.node().unwrap_or_default()).await?.name();
             lines.retain(|line| line.node == node);
         }
         // A node plugin is in a DaemonSet and a controller plugin is not, unless one pod is both.
@@ -64,6 +65,27 @@ impl Scene<'_> {
     pub(super) async fn heal_backend(&self, hook: Hook) -> Result<()> {
         self.run_hook(hook, true).await?;
         self.end_fault(FaultKind::Backend, &hook.to_string(), Some(&Step::HealBackend(hook))).await
+    }
+
+    /// A hook that lets the call succeed has not worked. A cut that does shows only that the driver needs no network.
+    pub(super) async fn await_hindrance(&self, method: Method) -> Result<()> {
+        let after = self.last_fault(|_| true);
+        self.wait(Goal::Answered { method, after }).await?;
+        let (unhindered, by_hook) = self.recorder.read(|facts| {
+            let mut answered =
+                facts.calls.iter().filter(|call| call.at > after && call.call.method == method && call.reply.is_some());
+            (
+                answered.all(|call| call.succeeded().is_some()),
+                facts.active_faults().any(|fault| fault.kind == FaultKind::Backend),
+            )
+        });
+        ensure!(!(unhindered && by_hook), "{method} succeeded, so the backend's hook had no effect");
+        if unhindered {
+            let reason =
+                format!("{method} succeeded in spite of the fault, so the driver's handling of a failure is untested");
+            self.recorder.record(Event::LeftOut(Lack { capability: "network-storage".into(), reason }));
+        }
+        Ok(())
     }
 
     pub(super) async fn set_trap(&self, trap: &Trap) -> Result<()> {

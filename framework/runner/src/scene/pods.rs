@@ -141,6 +141,7 @@ impl Scene<'_> {
         let volume = self.pod(name)?.volume;
         let bytes =
             self.recorder.read(|facts| facts.claims_of(&volume).map(|claim| claim.latest().bytes).max()).unwrap_or(0);
+        self.recorder.record(Event::Order(Order::Fill(volume.clone())));
         if !self.workloads.ask::<bool>(name, Op::Fill(2 * bytes)).await? {
             let reason =
                 format!("volume {volume} has more than twice its size free, or no fallocate, so it was not filled");
@@ -150,6 +151,7 @@ impl Scene<'_> {
     }
 
     pub(super) async fn free(&self, name: &str) -> Result<()> {
+        self.recorder.record(Event::Order(Order::Free(self.pod(name)?.volume)));
         self.workloads.ask(name, Op::Free).await
     }
 

@@ -79,7 +79,9 @@ impl Scene<'_> {
     async fn check_consent(&self, step: &Step) -> Result<()> {
         let post = self.rig.first();
         let heals = self.state.lock().cures.iter().any(|(cure, _)| cure == step);
-        if let Some(role) = step.disrupts().filter(|_| !heals) {
+        if let Some(role) =
+            step.disrupts().or(step.needs().contains(&Capability::Proxy).then(Default::default)).filter(|_| !heals)
+        {
             let post = self.enter(role.site()).await?;
             safety::check_node(&post.cluster, &post.lines, self.node(role).await?.name()).await?;
         }
@@ -162,6 +164,7 @@ impl Scene<'_> {
             Wait::Ready(node) => Goal::NodeReady(self.node(node).await?.name().into()),
             Wait::NotReady(node) => Goal::NodeNotReady(self.node(node).await?.name().into()),
             Wait::Trapped(method) => self.trapped(method),
+            Wait::Hindered(method) => return self.await_hindrance(method).await,
             Wait::Answered(method) => Goal::Answered { method, after: self.last_fault(|_| true) },
         };
         self.wait(goal).await

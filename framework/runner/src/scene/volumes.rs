@@ -6,7 +6,7 @@ use kube::{ResourceExt, api::Patch};
 use serde_json::json;
 use volquake_cluster::{install::apply, snapshots};
 use volquake_history::*;
-use volquake_scenario::{NewClaim, Role};
+use volquake_scenario::{BYSTANDER, NewClaim, Role};
 
 use super::{Scene, objects};
 use volquake_cluster::install::ignore_missing;
@@ -52,13 +52,15 @@ impl Scene<'_> {
         source.inspect(|source| self.workloads.inherit_slots(&spec.name, &source.spec.name));
         let state =
             VolumeState { spec: spec.clone(), bytes, sub_path, site: Site::First, exported: None, deleted_pv: None };
+        let shared =
+            spec.access == Access::ReadWriteOnce && self.definition().required_access_modes.contains("ReadWriteMany");
+        let access = if shared { Access::ReadWriteMany } else { spec.access };
+        if shared && spec.name != BYSTANDER {
+            let reason = "RequiredAccessModes makes every volume ReadWriteMany".into();
+            self.recorder.record(Event::LeftOut(Lack { capability: "read-write-once".into(), reason }));
+        }
         self.state.lock().volumes.insert(spec.name.clone(), state);
-        self.recorder.record(Event::Volume(Volume {
-            name: spec.name.clone(),
-            access: spec.access,
-            block: spec.block,
-            origin,
-        }));
+        self.recorder.record(Event::Volume(Volume { name: spec.name.clone(), access, block: spec.block, origin }));
 
         let post = self.enter(Site::First).await?;
         let class = post.classes.storage_class(&self.namespace, spec.policy, spec.fs);

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use tokio::time::Instant;
-use volquake_agent::Request;
+use volquake_agent::{Request, workload::Op};
 use volquake_history::*;
 
 use super::{Halt, Scene};
@@ -38,7 +38,7 @@ impl Scene<'_> {
             Goal::PodGone(_) | Goal::CleanedUp(_) | Goal::Unstaged(_) => timeouts.pod_delete,
             Goal::Released(_) => timeouts.pv_reclaim,
             Goal::Empty if !facts.snapshots.is_empty() => timeouts.pv_delete + timeouts.snapshot_delete,
-            Goal::Reclaimed(_) | Goal::Empty => timeouts.pv_delete,
+            Goal::Reclaimed(_) | Goal::PvGone(_) | Goal::Empty => timeouts.pv_delete,
             Goal::SnapshotReady(_) => timeouts.snapshot_create,
             Goal::NodeReady(_) | Goal::NodeNotReady(_) => timeouts.node_not_ready,
             _ => timeouts.pod_start,
@@ -60,13 +60,17 @@ impl Scene<'_> {
 
     /// Halts the scenario at the goal's deadline, or sooner once the history shows a failure or a crash.
     pub(super) async fn wait(&self, goal: Goal) -> Result<()> {
-        let needs_probes = matches!(goal, Goal::CleanedUp(_) | Goal::Reclaimed(_) | Goal::Empty);
+        let needs_probes =
+            matches!(goal, Goal::CleanedUp(_) | Goal::Reclaimed(_) | Goal::Expanded { .. } | Goal::Empty);
         let (started, mut changes) = (Instant::now(), self.recorder.changes());
         let (mut next_probe, mut next_judgement) = (started, started + JUDGE_EVERY);
         loop {
             let mut met = self.recorder.read(|facts| goal.is_met(facts));
             if needs_probes && (met || Instant::now() >= next_probe) {
                 self.survey().await?;
+                if let Goal::Expanded { volume, .. } = &goal {
+                    self.measure_volume(volume).await;
+                }
                 take_inventory(self.rig, &self.recorder).await?;
                 (met, next_probe) = (self.recorder.read(|facts| goal.is_met(facts)), Instant::now() + PROBE_EVERY);
             }
@@ -99,6 +103,15 @@ impl Scene<'_> {
         if decided { Err(Halt.into()) } else { Ok(()) }
     }
 
+    /// Records the volume's size as a pod sees it, if one runs.
+    async fn measure_volume(&self, volume: &str) {
+        let pod =
+            self.recorder.read(|facts| facts.sessions_on(volume).next_back().map(|last| last.session.name.clone()));
+        if let Ok(bytes) = self.workloads.ask(&pod.unwrap_or_default(), Op::Size).await {
+            self.recorder.record(Event::Size { volume: volume.into(), bytes });
+        }
+    }
+
     /// Records the pod folders and block devices of each node that can answer.
     pub(super) async fn survey(&self) -> Result<()> {
         for node in self.rig.posts().flat_map(|post| post.test_nodes()) {
@@ -107,7 +120,11 @@ impl Scene<'_> {
                 facts.node_suffered(name, &[FaultKind::PowerOff, FaultKind::Freeze], facts.now, facts.now)
             };
             if self.recorder.read(|facts| facts.mounts.contains_key(name) && !down(facts)) {
-                let survey: Survey = node.agent().ask(Request::Survey).await?;
+                let mut survey: Survey = node.agent().ask(Request::Survey).await?;
+                // Someone else's node gets devices for other reasons too.
+                if self.rig.first().cluster.consent.is_some() {
+                    survey.devices.retain(|device| self.recorder.read(|facts| was_mounted(facts, name, device)));
+                }
                 if self.recorder.read(|facts| facts.surveys.get(name).is_none_or(|last| *last.latest() != survey)) {
                     self.recorder.record(Event::Survey { node: name.to_owned(), survey });
                 }
@@ -125,6 +142,11 @@ impl Scene<'_> {
             tokio::time::sleep(INVENTORY_EVERY.max(started.elapsed() * 4)).await;
         }
     }
+}
+
+fn was_mounted(facts: &Facts, node: &str, device: &str) -> bool {
+    let mut mounts = facts.mounts[node].iter().flat_map(|(_, mounts)| mounts);
+    mounts.any(|mount| mount.source == device && facts.volumes.values().any(|volume| volume.owns(mount)))
 }
 
 fn down_by_itself(facts: &Facts) -> Option<String> {

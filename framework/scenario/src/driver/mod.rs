@@ -32,6 +32,8 @@ pub struct DriverDefinition {
     pub timeouts: Timeouts,
 
     pub fencing: bool,
+    /// Whether a volume can be cloned while it is in use, which Kubernetes does not ask for.
+    pub online_clones: bool,
     /// Whether two clusters that each have the driver see the same volumes.
     pub shared_backend: bool,
     pub pods: PodSelector,
@@ -102,6 +104,9 @@ impl DriverDefinition {
             // Upstream takes online expansion for granted unless it is denied.
             Capability::Expansion => upstream("controllerExpansion")
                 .or_else(|| self.capabilities.contains_key("onlineExpansion").then(|| upstream("onlineExpansion"))?),
+            Capability::OnlineClones => {
+                (!self.online_clones).then(|| "the driver does not declare Volquake.OnlineClones".into())
+            }
             Capability::Ext4 => filesystem("ext4"),
             Capability::Xfs => filesystem("xfs"),
             Capability::Fencing => {

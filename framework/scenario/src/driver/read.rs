@@ -89,8 +89,8 @@ fn read(source: &Source) -> Result<DriverDefinition> {
     if max_bytes.is_some_and(|max| max < min_bytes) {
         return Err(max.error("is smaller than Min"));
     }
-    let [fencing, shared_backend, pods, sockets, list_volumes, hooks] =
-        ours.fields(["Fencing", "SharedBackend", "Pods", "Sockets", "ListVolumes", "Hooks"], &[])?;
+    let [fencing, online_clones, shared_backend, pods, sockets, list_volumes, hooks] =
+        ours.fields(["Fencing", "OnlineClones", "SharedBackend", "Pods", "Sockets", "ListVolumes", "Hooks"], &[])?;
     let [namespace, labels] = pods.fields(["Namespace", "Selector"], &[])?;
 
     let mut definition = DriverDefinition {
@@ -109,6 +109,7 @@ fn read(source: &Source) -> Result<DriverDefinition> {
         client_node: client_node.text()?,
         timeouts: read_timeouts(&timeouts)?,
         fencing: fencing.flag()?,
+        online_clones: online_clones.flag()?,
         shared_backend: shared_backend.flag()?,
         pods: PodSelector { namespace: namespace.text()?, labels: labels.text()? },
         sockets: sockets.set()?,
