@@ -4,7 +4,7 @@ set -euo pipefail
 
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
-cache=${VOLQUAKE_CACHE:-/var/cache/volquake}
+export VOLQUAKE_CACHE=${VOLQUAKE_CACHE:-/var/cache/volquake}
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env env "PATH=$PATH" "$@"; fi

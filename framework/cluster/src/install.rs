@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Namespace, Node};
 use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, GroupVersionKind, Patch, PatchParams},
@@ -146,11 +146,13 @@ impl Manifests {
         let mut named: std::collections::BTreeSet<&str> =
             self.objects.iter().map(|object| self.namespace_of(object)).collect();
         named.retain(|name| self.of_kind("Namespace").all(|own| own["metadata"]["name"] != *name));
-        let namespaces: Vec<Value> = named
-            .iter()
-            .map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
-            .collect();
-        futures::future::try_join_all(namespaces.iter().map(|namespace| apply(client, namespace, ""))).await?;
+        for name in named {
+            let namespace: Namespace = serde_json::from_value(json!({"metadata": {"name": name}}))?;
+            match Api::all(client.clone()).create(&Default::default(), &namespace).await {
+                Err(kube::Error::Api(status)) if status.code == 409 => {}
+                made => drop(made.with_context(|| format!("cannot make the namespace {name}"))?),
+            }
+        }
         let phase = |object: &Value| match object["kind"].as_str() {
             Some("Namespace" | "CustomResourceDefinition") => 0,
             Some("DaemonSet" | "Deployment" | "StatefulSet" | "Job" | "Pod") => 2,

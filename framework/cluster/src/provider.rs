@@ -54,6 +54,11 @@ pub trait Lab: Send + Sync {
     /// Boots a cluster, or connects to it. Call it once per site.
     async fn cluster(&self, site: Site) -> Result<Cluster>;
 
+    /// Boots the first cluster for the user alone, and returns its kubeconfig.
+    async fn bare_cluster(&self) -> Result<PathBuf> {
+        Ok(self.cluster(Site::First).await?.kubeconfig)
+    }
+
     /// If not, the first cluster stands in for the second.
     fn has_second_cluster(&self) -> bool {
         true

@@ -144,13 +144,7 @@ impl Up {
         needs.with_session(async |session| {
             let boot = async {
                 if bare {
-                    return Ok(session
-                        .provider
-                        .lab(None)
-                        .await?
-                        .cluster(volquake_history::Site::First)
-                        .await?
-                        .kubeconfig);
+                    return session.provider.lab(None).await?.bare_cluster().await;
                 }
                 Rig::new(session.provider.as_ref(), session.subject(&driver)?, session.images.agent.clone())
                     .await?

@@ -9,7 +9,10 @@ use std::{
 use volquake_history::Verdict;
 use volquake_report::{Report, ReportFolder};
 
-pub const VOLQUAKE: &str = env!("CARGO_BIN_EXE_volquake");
+/// `VOLQUAKE_COMMAND` can name another build, such as the release one, which is much quicker under emulation.
+pub fn volquake() -> String {
+    std::env::var("VOLQUAKE_COMMAND").unwrap_or_else(|_| env!("CARGO_BIN_EXE_volquake").into())
+}
 
 /// The working folder, which also holds the state of the runs.
 pub struct Bench(tempfile::TempDir);
@@ -69,11 +72,11 @@ impl Bench {
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
-        Ran::of(&mut self.program(VOLQUAKE, arguments))
+        Ran::of(&mut self.program(volquake(), arguments))
     }
 
     pub fn start(&self, arguments: &str) -> Child {
-        self.program(VOLQUAKE, arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        self.program(volquake(), arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     pub fn report(&self) -> Report {
@@ -93,7 +96,7 @@ impl Bench {
     /// Waits until a scenario's history has this text.
     pub fn await_history(&self, report: &str, scenario: &str, text: &str) {
         let file = self.path(report).join(scenario).join("history.jsonl");
-        eventually(text, 600, || std::fs::read_to_string(&file).is_ok_and(|history| history.contains(text)));
+        eventually(text, 300, || std::fs::read_to_string(&file).is_ok_and(|history| history.contains(text)));
     }
 
     /// The folders of the runs that exist.

@@ -43,8 +43,8 @@ fn wrong_usage_exits_2_with_the_cause_before_anything_is_made() {
 fn a_missing_privilege_or_daemon_is_named_with_its_remedy() {
     let bench = Bench::new();
     let mut powerless = bench.program("setpriv", "--bounding-set=-sys_admin --inh-caps=-sys_admin");
-    Ran::of(powerless.args([VOLQUAKE, "run"])).expect(2, &["run with sudo"]);
-    let mut kind = bench.program(VOLQUAKE, "run --provider kind");
+    Ran::of(powerless.args([&volquake(), "run"])).expect(2, &["run with sudo"]);
+    let mut kind = bench.program(volquake(), "run --provider kind");
     Ran::of(kind.env("DOCKER_HOST", format!("unix://{}", bench.path("none").display())))
         .expect(2, &["a running Docker daemon"]);
 }

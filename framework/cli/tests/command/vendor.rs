@@ -69,7 +69,7 @@ fn a_helm_chart_reaches_a_backend_outside_through_an_allowed_network() {
         \"$0\" reference store --listen=192.0.2.1:10809 --folder=store & trap \"kill $!\" EXIT
         \"$0\" run remount --install chart --values values.yaml --allow-network 192.0.2.0/24 {OPTIONS}"
     );
-    Ran::of(bench.program("unshare", "--net sh -c").args([&script, VOLQUAKE]).envs(environment))
+    Ran::of(bench.program("unshare", "--net sh -c").args([&script, &volquake()]).envs(environment))
         .expect(0, &["1 passed"]);
 }
 

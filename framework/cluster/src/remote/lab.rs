@@ -93,6 +93,12 @@ impl Lab for RemoteLab {
         visit.cluster(copy).await
     }
 
+    async fn bare_cluster(&self) -> Result<PathBuf> {
+        let Door { kubeconfig, context, .. } = self.clusters.open(Site::First, &self.id, &self.ledger).await?;
+        let copy = self.ledger.folder.join("kubeconfig");
+        connect(kubeconfig.as_deref(), &context, Some(&copy)).await.map(|_| copy)
+    }
+
     fn has_second_cluster(&self) -> bool {
         self.clusters.has_second()
     }

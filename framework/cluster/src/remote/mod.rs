@@ -6,9 +6,11 @@ mod inventory;
 mod journal;
 mod lab;
 mod node;
+mod options;
 mod pod;
 mod pod_agent;
 mod preflight;
+mod reach;
 mod removal;
 pub(crate) mod ssh;
 mod visit;
@@ -17,10 +19,11 @@ pub use inventory::Inventory;
 pub use journal::warden;
 pub(crate) use lab::{Clusters, Door, RemoteLab};
 pub(crate) use node::{Power, RemoteNode, Switch, logs};
+pub use options::{Access, Options};
 pub use pod_agent::serve_in_pod;
+pub(crate) use reach::connect;
 pub use removal::{Removed, cleanup};
-pub use visit::{Access, Options};
-pub(crate) use visit::{Visit, connect};
+pub(crate) use visit::Visit;
 
 /// `text` as one word of a shell command.
 pub(crate) fn quote(text: &str) -> String {

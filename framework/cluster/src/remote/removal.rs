@@ -16,11 +16,12 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{
-    Options, Power, RemoteNode,
+    Access, Options, Power, RemoteNode,
     journal::{HEARTBEAT, Journal},
     pod::{AgentPods, CREDENTIALS, Home},
     pod_agent::Credentials,
-    visit::*,
+    reach::{Reach, agent_folder, connect},
+    visit::{HOME_LABEL, namespace_of},
 };
 use crate::{
     Node,

@@ -2,7 +2,7 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -13,25 +13,22 @@ use k8s_openapi::{
     ByteString,
     api::{core::v1 as core, discovery::v1::EndpointSlice},
 };
-use kube::{
-    Api, Client, Config, ResourceExt,
-    api::ListParams,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{Api, Client, Config, ResourceExt, api::ListParams, config::Kubeconfig};
 use serde_json::json;
 use tokio::{net::TcpListener, task::JoinSet};
 use volquake_agent::Request;
 use volquake_scenario::Capability;
 
 use super::{
-    Inventory, Power, RemoteNode,
+    Access, Options, Power, RemoteNode,
     journal::{self, Journal},
     pod::{AgentPods, CREDENTIALS, Home},
     pod_agent::Credentials,
-    preflight, ssh,
+    preflight,
+    reach::{Reach, address_of},
 };
 use crate::{
-    Backend, BackendAddress, Cluster, Consent, Node, Risk, Undo, image,
+    Backend, BackendAddress, Cluster, Node, Undo,
     install::{Manifests, Tenant},
     poll_until, user_error,
 };
@@ -41,126 +38,8 @@ pub(super) const HOME_LABEL: &str = "volquake.io/home";
 /// Below the ports of NodePort Services.
 const AGENT_PORTS: std::ops::Range<u16> = 20_000..30_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Access {
-    Pod,
-    Ssh,
-}
-
-#[derive(Clone)]
-pub struct Options {
-    pub access: Access,
-    pub inventory: Inventory,
-    /// Nothing for a cluster that we create.
-    pub consent: Option<Consent>,
-    /// The agent's.
-    pub image: String,
-    pub pull_secret: Option<String>,
-    /// How long after the runner's last sign of life a fault undoes itself.
-    pub fault_timer: Duration,
-}
-
-impl Options {
-    /// Why a cluster that is visited lacks a capability, if it does. `switchable` nodes can be powered off and frozen
-    /// without the user's commands.
-    pub fn lacks(&self, capability: Capability, switchable: bool) -> Option<String> {
-        let needs = |risk: Risk| {
-            self.consent
-                .as_ref()
-                .filter(|consent| !consent.risks.contains(&risk))
-                .map(|_| format!("it needs `--allow {risk}`"))
-        };
-        match capability {
-            Capability::Disrupt => self
-                .consent
-                .as_ref()
-                .filter(|consent| consent.nodes.is_none())
-                .map(|_| "--disrupt-nodes names no node".into()),
-            Capability::Power if !switchable && !self.inventory.has_power() => {
-                Some("--nodes gives no power commands".into())
-            }
-            Capability::Power => needs(Risk::PowerOff),
-            Capability::Freeze if !switchable => Some("this provider cannot freeze a node".into()),
-            // A frozen node cannot run the timer that would undo it.
-            Capability::Freeze => needs(Risk::PowerOff),
-            Capability::DeleteNode => needs(Risk::DeleteNode),
-            Capability::ControlPlane => Some("this provider does not run the control plane".into()),
-            _ => None,
-        }
-    }
-}
-
-/// A client for that context, and a kubeconfig at `copy` that has it as the current one.
-pub(crate) async fn connect(kubeconfig: Option<&Path>, context: &str, copy: Option<&Path>) -> Result<Client> {
-    let all = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-    let mut all = all.map_err(|error| user_error!("cannot read the kubeconfig: {error}"))?;
-    let names = Vec::from_iter(all.contexts.iter().map(|known| known.name.as_str()));
-    if !names.contains(&context) {
-        return Err(user_error!("the kubeconfig has no context {context}; it has {}", names.join(", ")));
-    }
-    all.current_context = Some(context.into());
-    copy.map(|copy| anyhow::Ok(fs_err::write(copy, serde_json::to_vec(&all)?)?)).transpose()?;
-    let mut config = Config::from_custom_kubeconfig(all, &KubeConfigOptions::default())
-        .await
-        .map_err(|error| user_error!("context {context}: {error}"))?;
-    config.default_retry = false;
-    Ok(config.try_into()?)
-}
-
-fn address_of(node: &core::Node, kinds: &[&str]) -> Option<String> {
-    let all = node.status.as_ref()?.addresses.as_ref()?;
-    kinds
-        .iter()
-        .find_map(|kind| all.iter().find(|address| address.type_ == *kind))
-        .map(|address| address.address.clone())
-}
-
 pub(super) fn namespace_of(id: &str) -> String {
     format!("volquake-{id}")
-}
-
-/// Where the agent lives on a node that is reached by SSH.
-pub(super) fn agent_folder(id: &str) -> String {
-    format!("/var/lib/volquake-agent-{id}")
-}
-
-/// How the agents of one visit are reached.
-pub(super) struct Reach<'a> {
-    pub id: &'a str,
-    pub options: &'a Options,
-    /// Takes note of the nodes that get a copy of the agent.
-    pub journal: Arc<Journal>,
-    /// With none, by SSH.
-    pub pods: Option<Arc<AgentPods>>,
-    pub power: Option<Arc<dyn Power>>,
-}
-
-impl Reach<'_> {
-    pub(super) fn node(&self, name: &str, object: Option<&core::Node>) -> Result<Arc<RemoteNode>> {
-        let inventory = &self.options.inventory;
-        let dial: volquake_agent::Dial = match &self.pods {
-            Some(pods) => pods.dial(name),
-            None => {
-                let login = inventory
-                    .login(name, object.and_then(|node| address_of(node, &["ExternalIP", "InternalIP"])).as_deref())?;
-                let bundle = Arc::new(|| image::bundle(&std::env::current_exe()?));
-                let dial = ssh::dial(login, agent_folder(self.id), inventory.kubelet.root.clone(), Some(bundle));
-                let (journal, name, dial) = (self.journal.clone(), name.to_owned(), Arc::new(dial));
-                Box::new(move || {
-                    let (journal, name, dial) = (journal.clone(), name.clone(), dial.clone());
-                    Box::pin(async move {
-                        journal.note_agent_on(&name).await?;
-                        dial().await
-                    })
-                })
-            }
-        };
-        let mut node = RemoteNode::new(name, dial);
-        node.kubelet_unit = inventory.kubelet.unit.clone();
-        node.power = self.power.clone().or_else(|| Some(Arc::new(inventory.clone())));
-        Ok(Arc::new(node))
-    }
 }
 
 pub(crate) struct Visit {

@@ -146,7 +146,7 @@ fn a_delete_volume_must_not_outlive_its_claim_or_its_pv() {
 #[test]
 fn refused_writes_count_as_writing_only_on_a_volume_that_was_filled() {
     let mut story = Story::running();
-    let goal = Goal::Writing { pod: "0".into(), after: story.now(), count: 1 };
+    let goal = Goal::Writing { pod: "0".into(), after: At(story.now().0 - 1), count: 1 };
     let is_met = |story: &Story| goal.is_met(&read_history(story.text().as_bytes()).unwrap());
     assert!(!is_met(story.attempt(0, 1, Outcome::Full, false)));
     assert!(is_met(story.add(Event::Order(Order::Fill("data".into())))));

@@ -124,7 +124,18 @@ impl Source {
 
     fn syntax(&self, error: &serde_yaml::Error) -> InputError {
         let line = error.location().map(|place| format!(":{}", place.line())).unwrap_or_default();
-        InputError(format!("{}{line}: {error}", self.name))
+        let unseen = |(index, text): (usize, &str)| match text.trim_start_matches(' ') {
+            text if text.starts_with('\t') => Some(format!("; line {} is indented with a tab", index + 1)),
+            text if text.contains(":\u{a0}") => {
+                Some(format!("; line {} has a non-breaking space after its key", index + 1))
+            }
+            _ => None,
+        };
+        InputError(format!(
+            "{}{line}: {error}{}",
+            self.name,
+            self.text.lines().enumerate().find_map(unseen).unwrap_or_default()
+        ))
     }
 }
 

@@ -63,6 +63,7 @@ fn a_mistake_is_named_with_its_line() {
         assert_eq!(error(&CLEAN.replace(right, wrong)), message);
     }
     assert!(error(&format!("{CLEAN}---\n{}", CLEAN.replace("title", "titel"))).starts_with("my.yaml:11: "));
+    assert!(error(&CLEAN.replace("  - stop", "\t- stop")).ends_with("line 9 is indented with a tab"));
     assert!(error(&CLEAN.replace("name: data", "name: ../x")).contains("is not a name"));
 }
 
