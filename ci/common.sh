@@ -24,7 +24,7 @@ install_packages() {
 }
 
 install_basics() {
-    install_packages build-essential pkg-config libssl-dev ca-certificates iproute2 nftables e2fsprogs xfsprogs libseccomp2
+    install_packages build-essential pkg-config libssl-dev ca-certificates iproute2 nftables iptables e2fsprogs xfsprogs libseccomp2
 }
 
 # Prints the release's name and the mirror that APT uses for it.

@@ -41,7 +41,11 @@ impl Server {
     }
 
     pub(crate) async fn handle(&self, mut wire: Wire) -> Result<()> {
-        let wire = &mut wire;
+        self.obey(&mut wire).await?;
+        wire.close().await
+    }
+
+    async fn obey(&self, wire: &mut Wire) -> Result<()> {
         match wire.receive().await? {
             Request::Ping => answer(wire, Ok(())).await,
             Request::Run { argv, input } => answer(wire, run(&argv, &input).await).await,

@@ -36,6 +36,17 @@ impl Wire {
         let _ = self.stream.fill_buf().await;
     }
 
+    /// Waits until the other side has read everything. Dropping a multiplexed connection would discard what is in flight.
+    pub(crate) async fn close(mut self) -> Result<()> {
+        self.stream.shutdown().await?;
+        tokio::time::timeout(
+            std::time::Duration::from_secs(60),
+            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()),
+        )
+        .await??;
+        Ok(())
+    }
+
     /// Carries raw bytes from here on.
     pub async fn splice(&mut self, other: &mut impl Stream) -> Result<()> {
         splice(&mut self.stream, other).await

@@ -91,6 +91,10 @@ pub struct ClusterOptions {
     /// Whether Kubernetes notices a lost node, and retries, sooner than it does by default [default: fast]
     #[arg(long, value_parser = one_of::<Timers>(), ignore_case = true)]
     pub timers: Option<Timers>,
+    /// Multiplies deadlines, and `fast` timers, for nodes that are this many times slower than usual [default: 1, or 4
+    /// for emulated guests]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
+    pub slowness: Option<u32>,
     /// sandbox, vm: let the cluster open TCP connections to this network, such as a backend's or a registry's
     #[arg(long, value_name = "CIDR")]
     pub allow_network: Vec<ipnet::Ipv4Net>,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use volquake_cluster::{
     Consent, Provider, Timers,
     existing::{Contexts, Existing},
-    host::{Cache, Estate, Requirement, sandbox_requirements},
+    host::{Cache, Estate, Requirement, require, sandbox_requirements},
     image::Images,
     kind::{self, Kind},
     remote::{self, Access, Inventory},
@@ -65,6 +65,7 @@ impl PlaceOptions {
             image: String::new(),
             pull_secret: None,
             fault_timer: Duration::ZERO,
+            slowness: 1,
         })
     }
 }
@@ -95,6 +96,7 @@ impl<'a> Target<'a> {
             foreign.then(|| Consent { nodes: options.disrupt_nodes.clone(), risks: options.allow.clone() });
         remote.pull_secret =
             options.pull_secret.as_deref().map(Source::read).transpose()?.map(|file| file.text.to_string());
+        remote.slowness = options.slowness.unwrap_or(1);
         remote.fault_timer = Duration::from_secs(options.fault_timer);
         let kind_config = options
             .kind_config
@@ -183,17 +185,22 @@ impl<'a> Target<'a> {
         Ok(match options.place.provider {
             provider @ (ProviderName::Sandbox | ProviderName::Vm) => {
                 let release = Release::fetch(self.wanted(), &cache)?;
+                if release.needs_iptables() && provider == ProviderName::Sandbox {
+                    require(&[Requirement::tool("iptables", "iptables")])?;
+                }
                 let guests = (provider == ProviderName::Vm)
                     .then(|| Guests::new(options.vm_image.as_deref(), &cache))
                     .transpose()?;
                 note("kubernetes", &release.version);
                 guests.as_ref().map(|guests| note("provider", &format!("vm ({})", guests.accelerator())));
+                let slowness = options.slowness.or(guests.as_ref().map(Guests::slowness)).unwrap_or(1);
                 let allowed = options.allow_network.iter().map(ipnet::Ipv4Net::trunc).collect();
                 Box::new(move |estate, images| {
                     let mut settings = sandbox::Settings {
                         estate: estate.clone(),
                         release,
                         timers,
+                        slowness,
                         images: images.clone(),
                         archives,
                         allowed,
@@ -219,6 +226,7 @@ impl<'a> Target<'a> {
                         config: self.kind_config.clone(),
                         adopt: options.place.kind_cluster.clone(),
                         timers,
+                        slowness: self.remote.slowness,
                         archives,
                     };
                     Ok(Arc::new(Kind { estate: estate.clone(), settings, options: remote(images) }))

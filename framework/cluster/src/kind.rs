@@ -31,6 +31,7 @@ pub struct Settings {
     /// The name of a cluster to use instead of making one.
     pub adopt: Option<String>,
     pub timers: Timers,
+    pub slowness: u32,
     /// Image archives for every node.
     pub archives: Vec<PathBuf>,
 }
@@ -82,8 +83,9 @@ impl Settings {
             config["nodes"] = json!([{"role": "control-plane"}, {"role": "worker"}, {"role": "worker"}]);
         }
         if self.timers == Timers::Fast {
+            let grace = format!("{}s", 10 * self.slowness);
             let flags = [
-                ("node-monitor-grace-period", "10s"),
+                ("node-monitor-grace-period", grace.as_str()),
                 ("node-monitor-period", "1s"),
                 ("pvclaimbinder-sync-period", "2s"),
             ];

@@ -73,7 +73,15 @@ pub(crate) async fn serve(options: Options, store: store::Client) -> Result<()> 
     if plugin.options.controller {
         router = controller::routes(router);
     }
-    if plugin.options.node.is_some() {
+    if let Some(node) = plugin.options.node.clone() {
+        // The kubelet asks for the node's id only once, so that answer must not wait for the store.
+        let store = plugin.store.clone();
+        std::thread::spawn(move || {
+            while let Err(error) = store.call::<bool>(store::Request::Register(node.clone())) {
+                tracing::warn!("{error}");
+                std::thread::sleep(std::time::Duration::from_millis(500));
+            }
+        });
         router = node::routes(router);
     }
     plugin.socket().parent().map(fs_err::create_dir_all).transpose()?;
@@ -99,7 +107,9 @@ async fn register(plugin: Arc<Plugin>, kubelet_root: &Path) -> Result<()> {
         })
         .route(|_, status: NotifyRegistrationStatus| {
             if !status.plugin_registered {
-                tracing::warn!("the kubelet did not register the plugin, and will try again: {}", status.error);
+                // The kubelet tries again only when the socket is new.
+                tracing::error!("the kubelet did not register the plugin: {}", status.error);
+                std::process::exit(1);
             }
             Ok(Empty {})
         });

@@ -17,7 +17,7 @@ pub(super) fn routes(router: Router<Plugin>) -> Router<Plugin> {
         .route(|_, _: NodeGetCapabilities| {
             Ok(Capabilities::of(&[STAGE_UNSTAGE_VOLUME, EXPAND_VOLUME, SINGLE_NODE_MULTI_WRITER]))
         })
-        .route(info)
+        .route(|plugin, _: NodeGetInfo| Ok(NodeInfo { node_id: plugin.node() }))
         .route(stage)
         .route(unstage)
         .route(publish)
@@ -54,11 +54,6 @@ impl Plugin {
     fn stage_note(&self, volume: &str) -> PathBuf {
         self.socket().with_file_name(format!("{volume}.staged"))
     }
-}
-
-fn info(plugin: &Plugin, _: NodeGetInfo) -> Result<NodeInfo, Status> {
-    plugin.store.call::<bool>(Request::Register(plugin.node()))?;
-    Ok(NodeInfo { node_id: plugin.node() })
 }
 
 fn stage(plugin: &Plugin, request: NodeStageVolume) -> Result<Empty, Status> {

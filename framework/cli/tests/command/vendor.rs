@@ -36,7 +36,7 @@ fn a_kustomized_driver_finds_its_backend_by_a_services_name() {
   {{name: store, image: '{image}', args: [reference, store, '--listen=0.0.0.0:10809', --folder=/data], env: {variables}}}]}}}}"
     );
     bench.write("deploy/store.yaml", &store);
-    let patch = "{target: {kind: DaemonSet}, patch: '[{op: add, path: /spec/template/spec/dnsPolicy, value: ClusterFirstWithHostNet}]'}";
+    let patch = "{target: {kind: DaemonSet}, patch: '- {op: add, path: /spec/template/spec/dnsPolicy, value: ClusterFirstWithHostNet}'}";
     bench.write("deploy/kustomization.yaml", &format!("resources: [driver.yaml, store.yaml]\npatches: [{patch}]"));
 
     let said = [

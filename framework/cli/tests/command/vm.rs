@@ -28,7 +28,8 @@ fn existing_checks_its_hosts_and_runs_smoke_by_ssh_and_power_commands() {
     let inventory: serde_json::Value =
         serde_json::from_slice(&std::fs::read(kubeconfig.with_file_name("nodes.json")).unwrap()).unwrap();
     let options = format!(
-        "--provider existing --kubeconfig {} --context volquake --nodes nodes.json --disrupt-nodes kubernetes.io/os=linux --allow power-off",
+        "--provider existing --kubeconfig {} --context volquake --nodes nodes.json --disrupt-nodes kubernetes.io/os=linux --allow power-off \
+         --slowness 4",
         kubeconfig.display()
     );
     let with = |change: &dyn Fn(&mut serde_json::Value)| {

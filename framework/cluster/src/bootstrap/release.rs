@@ -51,6 +51,11 @@ impl Release {
         }
     }
 
+    /// kube-proxy's nftables mode is ready from 1.31.
+    pub fn needs_iptables(&self) -> bool {
+        self.minor < 31
+    }
+
     /// Downloads whatever the cache lacks.
     pub fn fetch(wanted: &str, cache: &Cache) -> Result<Self> {
         let pinned = Release::resolve(wanted)?;

@@ -40,8 +40,7 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
             "kind": "KubeProxyConfiguration",
             "clientConnection": {"kubeconfig": format!("{ETC}/kube-proxy.conf")},
             "bindAddress": address,
-            "mode": "nftables",
-            "featureGates": if plan.release.minor < 31 { json!({"NFTablesProxyMode": true}) } else { json!({}) },
+            "mode": if plan.release.needs_iptables() { "iptables" } else { "nftables" },
             "clusterCIDR": PODS,
             "oomScoreAdj": 0,
             // Zero leaves the kernel's settings alone.

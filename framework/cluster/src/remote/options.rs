@@ -25,6 +25,8 @@ pub struct Options {
     pub pull_secret: Option<String>,
     /// How long after the runner's last sign of life a fault undoes itself.
     pub fault_timer: Duration,
+    /// How many times slower than usual the nodes are.
+    pub slowness: u32,
 }
 
 impl Options {

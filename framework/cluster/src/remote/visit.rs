@@ -233,7 +233,7 @@ impl Visit {
             other_nodes: erase(&self.others),
             consent: self.options.consent.clone(),
             tenant: self.tenant.clone(),
-            slowness: 1,
+            slowness: self.options.slowness,
             control_plane: None,
             restarts_promptly: false,
         })

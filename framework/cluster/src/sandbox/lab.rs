@@ -127,7 +127,7 @@ impl Lab for SandboxLab {
         )?;
         plan.archives = settings.archives().map(|(name, _)| name).collect();
         plan.allowed = settings.allowed.clone();
-        plan.slowness = settings.guests.as_ref().map_or(1, Guests::slowness);
+        plan.slowness = settings.slowness;
         let plan = Arc::new(plan);
 
         let nodes = try_join_all(plan.nodes.iter().map(|member| self.node(&plan, member)));

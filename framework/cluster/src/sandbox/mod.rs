@@ -33,6 +33,8 @@ pub struct Settings {
     pub estate: Arc<Estate>,
     pub release: Release,
     pub timers: Timers,
+    /// How many times slower than usual the nodes are.
+    pub slowness: u32,
     pub images: Images,
     /// More image archives for every node to import.
     pub archives: Vec<PathBuf>,

@@ -24,7 +24,7 @@ pub(super) const CLIENT_KEY: &str = "ssh-key";
 pub(super) const KNOWN_HOSTS: &str = "known-hosts";
 /// What a guest's system runs at each boot.
 const START: &str = "mkdir -p /etc/volquake && mount -o ro LABEL=vq-settings /etc/volquake && sh /etc/volquake/boot.sh";
-const PACKAGES: &str = "systemd-sysv,openssh-server,kmod,nftables,iproute2,e2fsprogs,libseccomp2";
+const PACKAGES: &str = "systemd-sysv,openssh-server,kmod,nftables,iptables,iproute2,e2fsprogs,libseccomp2";
 /// Units that would only slow the boot down, or wait for a network.
 const MASKED: &str = "ssh.service ssh.socket serial-getty@ttyS0.service getty.target timers.target e2scrub_reap.service systemd-logind.service nftables.service";
 

@@ -82,7 +82,7 @@ impl Guests {
         self.files.iter().map(|(path, name)| (path.clone(), Path::new(DISKS).join(name)))
     }
 
-    pub(crate) fn slowness(&self) -> u32 {
+    pub fn slowness(&self) -> u32 {
         if self.kvm { 1 } else { EMULATED }
     }
 
