@@ -31,11 +31,11 @@ pub fn sandbox_requirements() -> Vec<Requirement> {
     let root = rustix::process::geteuid().is_root();
     let capable = rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(needed));
     let exists = |path: &str| std::path::Path::new(path).exists();
-    let kernel = procfs::KernelVersion::current().is_ok_and(|version| version >= procfs::KernelVersion::new(5, 8, 0));
+    let kernel = procfs::KernelVersion::current().is_ok_and(|version| version >= procfs::KernelVersion::new(5, 12, 0));
     let runtime = ["containerd", "runc"].iter().all(|name| find_tool(name).is_some()) || find_tool("apt-get").is_some();
     let mut requirements = vec![
         Requirement::new("root, with its capabilities", root && capable, "run with sudo, or in a privileged container"),
-        Requirement::new("Linux 5.8 or later on x86-64", kernel && cfg!(target_arch = "x86_64"), "use another machine"),
+        Requirement::new("Linux 5.12 or later on x86-64", kernel && cfg!(target_arch = "x86_64"), "use another machine"),
         Requirement::new("loop devices", exists("/dev/loop-control"), "run `modprobe loop`"),
         Requirement::new("FUSE", exists("/dev/fuse"), "run `modprobe fuse`"),
         Requirement::new(
