@@ -21,6 +21,16 @@ use crate::{
     user_error,
 };
 
+/// Kills the containers that the filter `$1` selects.
+///
+/// On cgroup v1, runc freezes a pod's container while it updates it. If the node dies at that moment, the container stays
+/// frozen and keeps the node from ending until it is thawed.
+const KILL: &str = r#"for id in $(docker ps --quiet --no-trunc --filter "$1"); do
+    docker kill "$id" && continue
+    find /sys/fs/cgroup/freezer/ -path "*$id*" -name freezer.state -exec sh -c 'echo THAWED >"$0"' {} ';'
+    timeout 60 docker wait "$id" || exit
+done"#;
+
 #[derive(Clone)]
 pub struct Settings {
     /// The `kind` command.
@@ -123,6 +133,7 @@ impl Settings {
             "--kubeconfig",
             &kubeconfig.to_string_lossy(),
         ])?;
+        undo(&["sh", "-c", KILL, "sh", &format!("label=io.x-k8s.kind.cluster={name}")])?;
         let config = ledger.folder.join(format!("{name}.json"));
         fs_err::write(&config, self.config(site).to_string())?;
         let mut create = Command::new(&self.program);
@@ -185,8 +196,13 @@ pub(crate) struct Docker;
 #[async_trait]
 impl Power for Docker {
     async fn switch(&self, node: &str, switch: Switch) -> Result<()> {
+        if switch == Switch::Off {
+            let mut kill = tool("sh");
+            kill.args(["-c", KILL, "sh", &format!("name=^{node}$")]);
+            run_async(kill).await?;
+        }
         let verb = match switch {
-            Switch::Off => "kill",
+            Switch::Off => "wait",
             Switch::On => "start",
             Switch::Freeze => "pause",
             Switch::Thaw => "unpause",

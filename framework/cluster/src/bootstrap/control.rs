@@ -109,7 +109,7 @@ impl Control {
             anyhow::bail!(crashes.receive::<String>().await?)
         };
         tokio::select! {
-            ready = poll_until("the API server", BOOT_LIMIT, ready) => ready.map(drop),
+            ready = poll_until("the API server", BOOT_LIMIT * self.plan.slowness, ready) => ready.map(drop),
             crashed = crashed => crashed,
         }
     }

@@ -35,7 +35,11 @@ pub fn sandbox_requirements() -> Vec<Requirement> {
     let runtime = ["containerd", "runc"].iter().all(|name| find_tool(name).is_some()) || find_tool("apt-get").is_some();
     let mut requirements = vec![
         Requirement::new("root, with its capabilities", root && capable, "run with sudo, or in a privileged container"),
-        Requirement::new("Linux 5.12 or later on x86-64", kernel && cfg!(target_arch = "x86_64"), "use another machine"),
+        Requirement::new(
+            "Linux 5.12 or later on x86-64",
+            kernel && cfg!(target_arch = "x86_64"),
+            "use another machine",
+        ),
         Requirement::new("loop devices", exists("/dev/loop-control"), "run `modprobe loop`"),
         Requirement::new("FUSE", exists("/dev/fuse"), "run `modprobe fuse`"),
         Requirement::new(
