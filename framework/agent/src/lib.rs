@@ -8,6 +8,7 @@ mod mux;
 mod probe;
 mod protocol;
 pub mod proxy;
+mod runtime;
 mod server;
 mod services;
 mod wire;

@@ -35,6 +35,8 @@ pub enum Request {
     Proxy(PathBuf),
     /// Answers with the [`crate::proxy::Description`] of the plugin at that socket.
     Describe(PathBuf),
+    /// Answers if the container runtime at that socket serves CRI.
+    PingRuntime(PathBuf),
     /// Starts a daemon, on a machine that has no service manager of its own.
     Start(Service),
     Stop {

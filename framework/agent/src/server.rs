@@ -93,6 +93,7 @@ impl Server {
                 let described = tokio::time::timeout(Duration::from_secs(20), proxy::describe(&socket)).await;
                 answer(wire, described.context("the plugin does not answer").flatten()).await
             }
+            Request::PingRuntime(socket) => answer(wire, crate::runtime::ping(&socket).await).await,
             Request::Start(service) => answer(wire, self.services.start(service)).await,
             Request::Stop { name, kill } => answer(wire, self.services.stop(&name, kill).await).await,
             Request::WatchCrashes => self.services.report_crashes(wire).await,

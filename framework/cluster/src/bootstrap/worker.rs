@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::Result;
 use fs_err as fs;
 use serde_json::json;
-use volquake_agent::Agent;
+use volquake_agent::{Agent, Request};
 
 use super::{BIN, ETC, IMAGES, Member, Plan, plan::PODS};
 use crate::{Timers, poll_until, user_error};
@@ -134,7 +134,7 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
     }
 
     pub async fn wait_for_runtime(&self, agent: &Agent) -> Result<()> {
-        let listening = || agent.run(&["test", "-S", "/run/containerd/containerd.sock"], "");
-        poll_until("containerd", Duration::from_secs(120) * self.plan.slowness, listening).await.map(drop)
+        let serving = || agent.ask::<()>(Request::PingRuntime("/run/containerd/containerd.sock".into()));
+        poll_until("containerd", Duration::from_secs(120) * self.plan.slowness, serving).await
     }
 }
