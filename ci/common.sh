@@ -74,3 +74,9 @@ provider_tests() {
     VOLQUAKE_KIND_IMAGE=$image TEST_WRAPPER=$repository/ci/with-docker \
         cargo_test --test command -- --ignored --test-threads=1 "kind::$filter" "$@"
 }
+
+# Prints the path of a release build, or of the one that VOLQUAKE_COMMAND names.
+release_build() {
+    [ -n "${VOLQUAKE_COMMAND:-}" ] || cargo build --release --locked --manifest-path "$repository/Cargo.toml" >&2 || return
+    echo "${VOLQUAKE_COMMAND:-${CARGO_TARGET_DIR:-$repository/target}/release/volquake}"
+}

@@ -1,3 +1,3 @@
 title: Everything that is not slow
-suites: [driver]
+suites: [driver, controller, kubernetes]
 skip-tags: [Slow]

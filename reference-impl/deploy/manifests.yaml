@@ -39,6 +39,7 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumeclaims/status], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments, volumeattachments/status], verbs: [get, list, watch, patch]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get]}
@@ -97,6 +98,8 @@ spec:
     spec:
       serviceAccountName: node
       tolerations: [{operator: Exists}]
+      # In a graceful shutdown it then outlives the pods whose volumes it must unmount.
+      priorityClassName: system-node-critical
       # Each device's server leaves this pod, so it needs the node's network and processes.
       hostNetwork: true
       hostPID: true

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 
 use crate::{
-    device, plugin, sidecar,
+    controller, device, plugin, sidecar,
     store::{self, Fault, Request},
 };
 
@@ -62,6 +62,8 @@ pub enum Command {
         #[arg(long)]
         csi_address: PathBuf,
     },
+    /// Bind, reclaim, protect and attach volumes, in place of four controllers of kube-controller-manager
+    StorageController(controller::Options),
     /// Serve one volume to a loop device. The node plugin starts this
     Device {
         attachment: String,
@@ -85,6 +87,7 @@ impl Command {
                 runtime()?.block_on(until_terminated(plugin::serve(options, store.client())))
             }
             Command::Sidecar { csi_address } => runtime()?.block_on(until_terminated(sidecar::run(csi_address))),
+            Command::StorageController(options) => runtime()?.block_on(until_terminated(controller::run(options))),
             Command::Device { attachment, store } => device::serve(serde_json::from_str(&attachment)?, store.client()),
         }
     }

@@ -39,6 +39,15 @@ pub enum Defect {
     SharedAttachEvicts,
     ReadOnlyRemountsAll,
     RefuseFullVolume,
+    // From here on, they are the storage controller's.
+    DoubleBind,
+    StuckHalfBound,
+    RebindLostClaim,
+    RecycleWhileInUse,
+    ProtectionStaleCache,
+    DetachWhileMounted,
+    DanglingAttachment,
+    SerialOperations,
 }
 
 /// Where a defect must show.
@@ -54,6 +63,11 @@ impl Defect {
     pub(crate) fn is_on(self) -> bool {
         static ON: LazyLock<Option<Defect>> = LazyLock::new(|| std::env::var(VARIABLE).ok()?.parse().ok());
         *ON == Some(self)
+    }
+
+    /// Whether it is the storage controller's, and not the driver's.
+    pub fn is_in_controller(self) -> bool {
+        self as u8 >= Defect::DoubleBind as u8
     }
 
     pub fn catch(self) -> Catch {
@@ -89,6 +103,14 @@ impl Defect {
             SharedAttachEvicts => ("in-use", &["rwx-block"]),
             ReadOnlyRemountsAll => ("in-use", &["read-only-beside-writer"]),
             RefuseFullVolume => ("recovery", &["full-volume"]),
+            DoubleBind => ("binding", &["claims-race-stale-view", "claims-race-two-controllers"]),
+            StuckHalfBound => ("recovery", &["half-bound", "binding-killed-at-each-write"]),
+            RebindLostClaim => ("binding", &["claim-imported-first"]),
+            RecycleWhileInUse => ("in-use", &["recycle-in-use"]),
+            ProtectionStaleCache => ("in-use", &["protection-race"]),
+            DetachWhileMounted => ("call-order", &["pod-killed-with-no-grace"]),
+            DanglingAttachment => ("no-leak", &["claim-and-pv-removed-before-pod"]),
+            SerialOperations => ("recovery", &["one-detach-hangs"]),
         };
         Catch { rule, scenarios }
     }

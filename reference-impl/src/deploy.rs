@@ -58,12 +58,21 @@ impl Deployment {
             .collect()
     }
 
+    /// The arguments of the `volquake` command that is the storage controller.
+    pub fn controller_arguments(&self) -> Vec<String> {
+        vec!["reference".into(), "storage-controller".into()]
+    }
+
+    pub fn defect_variable(&self) -> (String, String) {
+        (defect::VARIABLE.into(), self.defect_name())
+    }
+
     /// For the store, and for the definition's commands.
     pub fn environment(&self) -> Vec<(String, String)> {
         vec![
             ("VOLQUAKE_STORE_SECRET".into(), self.secret.clone()),
             ("VOLQUAKE_NODE_SECRET".into(), self.node_secret.clone()),
-            (defect::VARIABLE.into(), self.defect_name()),
+            self.defect_variable(),
         ]
     }
 }

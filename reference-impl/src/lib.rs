@@ -4,12 +4,14 @@
 //! that a search for `is_on()` finds.
 
 mod command;
+mod controller;
 mod defect;
 pub mod deploy;
 mod device;
 mod plugin;
 mod sidecar;
 mod store;
+mod tree;
 
 pub use command::Command;
 pub use defect::{Catch, Defect};

@@ -1,5 +1,5 @@
 title: The Node object is deleted while a volume is attached to it
-tags: [Disruptive, Driver]
+tags: [Disruptive, Driver, Controller]
 why: >
   An autoscaler can remove a node before its detach has gone through. The detach must then succeed without it.
 links:

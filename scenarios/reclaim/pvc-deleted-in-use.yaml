@@ -1,5 +1,5 @@
 title: A claim is deleted under a writing pod, and then the kubelet restarts
-tags: [Disruptive, Driver]
+tags: [Disruptive, Driver, Kubernetes]
 why: >
   A claim that is in use only becomes Terminating. Its volume must stay mounted, no new pod may start on it, and it
   is reclaimed only after the pod has ended. A restarted kubelet in Kubernetes 1.32.3 takes the volume away all the

@@ -18,8 +18,14 @@ use volquake_history::{Mount, Survey};
 
 use crate::{FsCheck, Wire, server::answer};
 
-/// Path parts that mark a mount as a CSI volume's, or as a subPath.
-const VOLUME_PATHS: [&str; 3] = ["/kubernetes.io~csi/", "/kubernetes.io/csi/", "/volume-subpaths/"];
+/// Path parts that mark a mount as that of a volume of a kind that scenarios use, or as a subPath.
+const VOLUME_PATHS: [&str; 5] = [
+    "/kubernetes.io~csi/",
+    "/kubernetes.io/csi/",
+    "/kubernetes.io~local-volume/",
+    "/kubernetes.io~secret/",
+    "/volume-subpaths/",
+];
 
 pub(crate) fn watch_fd(fd: OwnedFd, interest: Interest) -> std::io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.

@@ -23,6 +23,8 @@ pub enum Request {
     SyncDisk,
     /// Answers with an [`FsCheck`] of the filesystem mounted at the path.
     CheckFilesystem(PathBuf),
+    /// Writes a record of no scenario into the folder. A pod that reads it has left its own volume.
+    PlantCanary(PathBuf),
     /// Keeps the mount at the path busy.
     HoldOpen(PathBuf),
     /// Waits for the workload of the pod with this UID, then carries [`crate::workload::Op`]s to it.

@@ -59,6 +59,7 @@ impl Server {
                 answer(wire, tokio::task::spawn_blocking(sync).await?).await
             }
             Request::CheckFilesystem(path) => answer(wire, probe::check_filesystem(&path).await).await,
+            Request::PlantCanary(folder) => answer(wire, workload::plant_canary(folder)).await,
             Request::HoldOpen(path) => {
                 let held = fs_err::File::open(path).map_err(anyhow::Error::from);
                 answer(wire, held.as_ref().map(drop).map_err(|error| anyhow::anyhow!("{error}"))).await?;

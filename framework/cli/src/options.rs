@@ -60,6 +60,17 @@ pub enum ProviderName {
     Existing,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum ControllerName {
+    /// Those of kube-controller-manager
+    Kubernetes,
+    /// Volquake's own
+    Reference,
+    /// For `cluster up --driver none`, to run one by hand
+    None,
+}
+
 /// Which cluster, as far as `cleanup` needs to know too.
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
@@ -88,6 +99,9 @@ pub struct ClusterOptions {
     /// A release from 1.29 to 1.34, or a folder of binaries [default: 1.34.3]
     #[arg(long, value_name = "VERSION|DIR")]
     pub kubernetes: Option<String>,
+    /// Who binds, attaches and protects volumes [default: kubernetes, or reference for one of its defects]
+    #[arg(long, ignore_case = true)]
+    pub controller: Option<ControllerName>,
     /// Whether Kubernetes notices a lost node, and retries, sooner than it does by default [default: fast]
     #[arg(long, value_parser = one_of::<Timers>(), ignore_case = true)]
     pub timers: Option<Timers>,

@@ -15,9 +15,15 @@ use volquake_cluster::{
     host::{Estate, require},
     image::{self, Images},
 };
+use volquake_reference::Defect;
 use volquake_runner::{Settings, Subject};
 
-use crate::{options::RunOptions, say, subject::Driver, target::Target};
+use crate::{
+    options::RunOptions,
+    say,
+    subject::{Driver, reference_controller},
+    target::Target,
+};
 
 /// The registry name of images that are never pulled. No such host can exist.
 const LOCAL_REGISTRY: &str = "volquake.invalid";
@@ -89,8 +95,12 @@ impl<'a> Needs<'a> {
 }
 
 impl Session<'_> {
-    pub fn subject(&self, driver: &Driver) -> Result<Arc<Subject>> {
-        driver.subject(&self.images.driver, &self.target.kubelet_root()).map(Arc::new)
+    pub fn subject(&self, driver: &Driver, defect: Option<Defect>) -> Result<Arc<Subject>> {
+        driver.subject(&self.images.driver, &self.target.kubelet_root(), self.target.controller(defect)?).map(Arc::new)
+    }
+
+    pub fn with_reference_controller(&self, driver: &Driver) -> Result<Arc<Subject>> {
+        driver.subject(&self.images.driver, &self.target.kubelet_root(), reference_controller(None)).map(Arc::new)
     }
 
     pub fn settings(&self, options: &RunOptions) -> Settings {

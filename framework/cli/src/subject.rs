@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use volquake_cluster::{
     Backend,
+    controller::StorageController,
     host::{Cache, Requirement},
     install::{Manifests, Sources},
     user_error,
@@ -17,6 +18,11 @@ use volquake_runner::Subject;
 use volquake_scenario::{DriverDefinition, yaml::Source};
 
 use crate::{options::DriverOptions, target::Target};
+
+pub fn reference_controller(defect: Option<Defect>) -> StorageController {
+    let deployment = Deployment::new(true, defect);
+    StorageController::Other { arguments: deployment.controller_arguments(), env: vec![deployment.defect_variable()] }
+}
 
 /// A driver whose files have been read. The reference driver's manifests wait for the name of its image.
 pub enum Driver {
@@ -33,6 +39,7 @@ impl Driver {
         if let Some(archive) = options.image.iter().find(|archive| !archive.is_file()) {
             return Err(user_error!("--image {}: there is no such file", archive.display()));
         }
+        target.controller(options.defect)?;
         let foreign = target.options.place.is_foreign();
         if foreign && !(options.install.is_empty() && options.image.is_empty()) {
             return Err(user_error!(
@@ -46,7 +53,7 @@ impl Driver {
                 false => Err(user_error!("--install needs --driver, the definition of the driver that it installs")),
             };
         }
-        if options.defect.is_some() {
+        if options.defect.is_some_and(|defect| !defect.is_in_controller()) {
             return Err(user_error!("--defect works only on the reference driver, and --driver names another"));
         }
         let definition = DriverDefinition::parse(&Source::read(file)?)?;
@@ -86,10 +93,15 @@ impl Driver {
         self.tools().iter().map(|(name, package)| Requirement::tool(name, package)).collect()
     }
 
-    pub fn subject(&self, image: &str, kubelet_root: &str) -> Result<Subject> {
+    pub fn subject(&self, image: &str, kubelet_root: &str, controller: StorageController) -> Result<Subject> {
+        if matches!(controller, StorageController::None) {
+            return Err(user_error!("--controller none is only for `cluster up --driver none`"));
+        }
         let definition = self.definition()?;
         Ok(match self {
-            Driver::Vendor(_, manifests) => Subject { definition, manifests: manifests.clone(), backend: None },
+            Driver::Vendor(_, manifests) => {
+                Subject { definition, manifests: manifests.clone(), backend: None, controller }
+            }
             Driver::Reference(deployment) => {
                 let objects =
                     Source::new("the reference driver's manifests", &deployment.manifests(image, kubelet_root))
@@ -103,6 +115,7 @@ impl Driver {
                     definition,
                     manifests: Manifests { objects, namespace: "volquake-reference".into() },
                     backend: Some(backend),
+                    controller,
                 }
             }
         })

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use volquake_cluster::{
     Consent, Provider, Timers,
+    controller::StorageController,
     existing::{Contexts, Existing},
     host::{Cache, Estate, Requirement, require, sandbox_requirements},
     image::Images,
@@ -14,9 +15,10 @@ use volquake_cluster::{
     user_error,
     vm::{self, Guests},
 };
+use volquake_reference::Defect;
 use volquake_scenario::{Capability, yaml::Source};
 
-use crate::options::{ClusterOptions, PlaceOptions, ProviderName};
+use crate::options::{ClusterOptions, ControllerName, PlaceOptions, ProviderName};
 
 /// Cluster options that fit together, with their files read.
 pub struct Target<'a> {
@@ -77,6 +79,7 @@ impl<'a> Target<'a> {
         let mut remote = options.place.remote_options()?;
         let given = [
             ("kubernetes", options.kubernetes.is_some(), !foreign),
+            ("controller", options.controller.is_some_and(|name| name != ControllerName::Kubernetes), !foreign),
             ("timers", options.timers.is_some(), !foreign),
             ("allow-network", !options.allow_network.is_empty(), !foreign && !new_kind),
             ("kind-image", options.kind_image.is_some(), new_kind),
@@ -135,10 +138,29 @@ impl<'a> Target<'a> {
         self.options.timers.unwrap_or(Timers::Fast)
     }
 
+    /// A defect of the reference controller implies that controller.
+    pub fn controller(&self, defect: Option<Defect>) -> Result<StorageController> {
+        let implied = defect.filter(|defect| defect.is_in_controller());
+        match (self.options.controller, implied) {
+            (_, Some(defect))
+                if self.options.place.is_foreign()
+                    || self.options.controller.is_some_and(|name| name != ControllerName::Reference) =>
+            {
+                Err(user_error!("the defect {defect} needs --controller reference, on a cluster that Volquake creates"))
+            }
+            (Some(ControllerName::Reference), _) | (_, Some(_)) => Ok(crate::subject::reference_controller(implied)),
+            (Some(ControllerName::None), _) => Ok(StorageController::None),
+            _ => Ok(StorageController::Kubernetes),
+        }
+    }
+
     /// Why the provider lacks a capability, if it does.
     pub fn lacks(&self) -> impl Fn(Capability) -> Option<String> + Send + Sync + use<> {
         let (provider, remote) = (self.options.place.provider, self.remote.clone());
         move |capability| match provider {
+            _ if capability == Capability::GracefulShutdown => {
+                (provider != ProviderName::Vm).then(|| "only the vm provider sets its nodes up for it".into())
+            }
             ProviderName::Sandbox | ProviderName::Kind if capability == Capability::SysResource => {
                 let has = rustix::thread::capability_is_in_bounding_set(rustix::thread::CapabilitySet::SYS_RESOURCE)
                     .unwrap_or(true);

@@ -8,6 +8,7 @@ use volquake_history::Site;
 
 use crate::{
     Backend, Lab, Provider,
+    controller::StorageController,
     host::{Estate, Ledger},
     remote::{Clusters, Door, Options, RemoteLab},
 };
@@ -34,7 +35,7 @@ impl Provider for Existing {
         1
     }
 
-    async fn lab(&self, backend: Option<&Backend>) -> Result<Arc<dyn Lab>> {
+    async fn lab(&self, backend: Option<&Backend>, _: &StorageController) -> Result<Arc<dyn Lab>> {
         Ok(Arc::new(RemoteLab::new(&self.estate, Arc::new(self.contexts.clone()), &self.options, backend)?))
     }
 }

@@ -11,6 +11,8 @@ use volquake_scenario::Link;
 
 use crate::{Node, poll_until};
 
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+
 fn table(link: Link) -> String {
     format!("inet volquake-{link}")
 }
@@ -81,7 +83,6 @@ pub async fn has_firewall(node: &dyn Node) -> bool {
 }
 
 pub async fn set_out_of_service(client: &kube::Client, node: &str, on: bool) -> Result<()> {
-    const KEY: &str = "node.kubernetes.io/out-of-service";
     let api = Api::<core::Node>::all(client.clone());
     // The node controller changes the same list, so the patch names a version and may need another try.
     let patch = || async {
@@ -90,9 +91,9 @@ pub async fn set_out_of_service(client: &kube::Client, node: &str, on: bool) -> 
             return Ok(());
         };
         let mut taints = object.spec.and_then(|spec| spec.taints).unwrap_or_default();
-        taints.retain(|taint| taint.key != KEY);
+        taints.retain(|taint| taint.key != OUT_OF_SERVICE);
         taints.extend(on.then(|| core::Taint {
-            key: KEY.into(),
+            key: OUT_OF_SERVICE.into(),
             value: Some("nodeshutdown".into()),
             effect: "NoExecute".into(),
             time_added: None,
@@ -125,6 +126,22 @@ pub async fn freeze(node: &dyn Node) -> Result<()> {
     let ping = tokio::time::timeout(Duration::from_millis(200), node.agent().ask::<()>(Request::Ping)).await;
     ensure!(!matches!(ping, Ok(Ok(()))), "{} still answers after it was frozen", node.name());
     Ok(())
+}
+
+/// Halts through logind, which waits for the kubelet. The power stays on.
+pub async fn begin_shutdown(node: &dyn Node) -> Result<()> {
+    let locks = node.agent().run(&["systemd-inhibit", "--list"], "").await?;
+    ensure!(locks.contains("kubelet"), "the kubelet of {} has not asked to delay a shutdown", node.name());
+    node.agent().run(&["systemctl", "halt", "--no-block"], "").await.map(drop)
+}
+
+pub async fn await_halt(node: &dyn Node, slowness: u32) -> Result<()> {
+    let silent = || async {
+        let ping = tokio::time::timeout(Duration::from_secs(2) * slowness, node.agent().ask::<()>(Request::Ping)).await;
+        ensure!(!matches!(ping, Ok(Ok(()))), "it still answers");
+        Ok(())
+    };
+    poll_until(&format!("{} to halt", node.name()), Duration::from_mins(2) * slowness, silent).await
 }
 
 /// Writes back the filesystem that holds the kubelet's state, as the kernel would within half a minute.

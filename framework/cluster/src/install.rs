@@ -129,6 +129,8 @@ impl Manifests {
             let nodes = if object["kind"] == "DaemonSet" { nodes } else { &nodes[nodes.len().saturating_sub(1)..] };
             if let Some(pod) = object.pointer_mut("/spec/template/spec") {
                 pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = on_nodes(nodes);
+                // Some clusters give a priority class only to a namespace with a quota for it.
+                pod["priorityClassName"] = Value::Null;
             }
         }
     }

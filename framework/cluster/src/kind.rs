@@ -15,6 +15,7 @@ use volquake_history::Site;
 
 use crate::{
     Backend, Lab, Provider, Timers,
+    controller::{self, StorageController},
     host::{Cache, Estate, Ledger, Requirement, Resource, loops, run, run_async, tool},
     install, poll_until,
     remote::{Clusters, Door, Options, Power, RemoteLab, Switch, connect},
@@ -76,14 +77,19 @@ impl Provider for Kind {
         if self.settings.adopt.is_some() { 1 } else { usize::MAX }
     }
 
-    async fn lab(&self, backend: Option<&Backend>) -> Result<Arc<dyn Lab>> {
-        Ok(Arc::new(RemoteLab::new(&self.estate, Arc::new(self.settings.clone()), &self.options, backend)?))
+    async fn lab(&self, backend: Option<&Backend>, controller: &StorageController) -> Result<Arc<dyn Lab>> {
+        let clusters = KindClusters {
+            settings: self.settings.clone(),
+            controller: controller.clone(),
+            image: self.options.image.clone(),
+        };
+        Ok(Arc::new(RemoteLab::new(&self.estate, Arc::new(clusters), &self.options, backend)?))
     }
 }
 
 impl Settings {
     /// The user's configuration, with two workers unless it has nodes of its own. The second cluster is one node.
-    fn config(&self, site: Site) -> Value {
+    fn config(&self, site: Site, controller: &StorageController) -> Value {
         let mut config =
             self.config.clone().unwrap_or(json!({"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4"}));
         if site == Site::Second {
@@ -92,27 +98,39 @@ impl Settings {
         } else if config["nodes"].is_null() {
             config["nodes"] = json!([{"role": "control-plane"}, {"role": "worker"}, {"role": "worker"}]);
         }
+        let (mut flags, mut ours) = (Vec::new(), Vec::new());
         if self.timers == Timers::Fast {
-            let grace = format!("{}s", 10 * self.slowness);
-            let flags = [
-                ("node-monitor-grace-period", grace.as_str()),
-                ("node-monitor-period", "1s"),
-                ("pvclaimbinder-sync-period", "2s"),
-            ];
-            // kubeadm changed the form of its arguments, and kind applies whichever patch has its version.
-            let as_map = Value::from_iter(flags);
-            let as_list = Value::from_iter(flags.map(|(name, value)| json!({"name": name, "value": value})));
-            let manager = |version, arguments| json!({"apiVersion": version, "kind": "ClusterConfiguration", "controllerManager": {"extraArgs": arguments}});
-            let kubelet = json!({"kind": "KubeletConfiguration", "nodeStatusUpdateFrequency": "1s", "nodeLeaseDurationSeconds": 6, "syncFrequency": "3s"});
-            let ours = [manager("kubeadm.k8s.io/v1beta3", as_map), manager("kubeadm.k8s.io/v1beta4", as_list), kubelet];
-            let theirs = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
-            config["kubeadmConfigPatches"] = ours.iter().map(|patch| json!(patch.to_string())).chain(theirs).collect();
+            flags.push(("node-monitor-grace-period", format!("{}s", 10 * self.slowness)));
+            flags.extend([("node-monitor-period", "1s".into()), ("pvclaimbinder-sync-period", "2s".into())]);
+            ours.push(json!({"kind": "KubeletConfiguration", "nodeStatusUpdateFrequency": "1s", "nodeLeaseDurationSeconds": 6, "syncFrequency": "3s"}));
         }
+        if !controller.is_stock() {
+            flags.push(("controllers", format!("*,bootstrapsigner,tokencleaner{}", controller::without_stock())));
+        }
+        if !flags.is_empty() {
+            // kubeadm changed the form of its arguments, and kind applies whichever patch has its version.
+            let as_list = Value::from_iter(flags.iter().map(|(name, value)| json!({"name": name, "value": value})));
+            let manager = |version, arguments| json!({"apiVersion": version, "kind": "ClusterConfiguration", "controllerManager": {"extraArgs": arguments}});
+            ours.extend([
+                manager("kubeadm.k8s.io/v1beta3", Value::from_iter(flags)),
+                manager("kubeadm.k8s.io/v1beta4", as_list),
+            ]);
+        }
+        let theirs = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
+        config["kubeadmConfigPatches"] = ours.iter().map(|patch| json!(patch.to_string())).chain(theirs).collect();
         config
     }
 
     /// Each lab has a Docker network of its own, so that a node that restarts finds its old address free.
-    async fn create(&self, site: Site, name: &str, network: &str, kubeconfig: &Path, ledger: &Ledger) -> Result<()> {
+    async fn create(
+        &self,
+        site: Site,
+        name: &str,
+        network: &str,
+        kubeconfig: &Path,
+        config: Value,
+        ledger: &Ledger,
+    ) -> Result<()> {
         let undo = |argv: &[&str]| ledger.record(Resource::Undo(argv.iter().map(|word| word.to_string()).collect()));
         if site == Site::First {
             ledger.record(Resource::LoopsNamed(network.into()))?;
@@ -134,10 +152,10 @@ impl Settings {
             &kubeconfig.to_string_lossy(),
         ])?;
         undo(&["sh", "-c", KILL, "sh", &format!("label=io.x-k8s.kind.cluster={name}")])?;
-        let config = ledger.folder.join(format!("{name}.json"));
-        fs_err::write(&config, self.config(site).to_string())?;
+        let file = ledger.folder.join(format!("{name}.json"));
+        fs_err::write(&file, config.to_string())?;
         let mut create = Command::new(&self.program);
-        create.args(["create", "cluster", "--name", name, "--config"]).arg(config).arg("--kubeconfig").arg(kubeconfig);
+        create.args(["create", "cluster", "--name", name, "--config"]).arg(file).arg("--kubeconfig").arg(kubeconfig);
         create
             .args(self.image.iter().flat_map(|image| ["--image", image]))
             .env("KIND_EXPERIMENTAL_DOCKER_NETWORK", network);
@@ -145,27 +163,60 @@ impl Settings {
     }
 }
 
+struct KindClusters {
+    settings: Settings,
+    controller: StorageController,
+    /// The agent's.
+    image: String,
+}
+
+impl KindClusters {
+    /// It runs beside the controller manager, as kubeadm's administrator.
+    fn controller_pod(&self) -> Option<Value> {
+        const ADMIN: &str = "/etc/kubernetes/admin.conf";
+        let StorageController::Other { arguments, env } = &self.controller else { return None };
+        let options = [format!("--kubeconfig={ADMIN}"), controller::FENCING_HOOK.into()];
+        let env = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain([("KUBECONFIG", ADMIN)]);
+        Some(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "storage-controller"}, "spec": {
+            "hostNetwork": true,
+            "nodeSelector": {"node-role.kubernetes.io/control-plane": ""},
+            "tolerations": [{"operator": "Exists"}],
+            "volumes": [{"name": "admin", "hostPath": {"path": ADMIN, "type": "File"}}],
+            "containers": [{
+                "name": "main",
+                "image": self.image,
+                "args": Vec::from_iter(arguments.iter().chain(&options)),
+                "env": Vec::from_iter(env.map(|(name, value)| json!({"name": name, "value": value}))),
+                "volumeMounts": [{"name": "admin", "mountPath": ADMIN, "readOnly": true}],
+            }],
+        }}))
+    }
+}
+
 #[async_trait]
-impl Clusters for Settings {
+impl Clusters for KindClusters {
     fn has_second(&self) -> bool {
-        self.adopt.is_none()
+        self.settings.adopt.is_none()
     }
 
     async fn open(&self, site: Site, id: &str, ledger: &Ledger) -> Result<Door> {
         let network = format!("volquake-{id}");
-        let name = self.adopt.clone().unwrap_or(format!("{network}-{site}"));
+        let name = self.settings.adopt.clone().unwrap_or(format!("{network}-{site}"));
         let kubeconfig = ledger.folder.join(format!("kind-{site}.conf"));
-        if self.adopt.is_none() {
-            self.create(site, &name, &network, &kubeconfig, ledger).await?;
+        if self.settings.adopt.is_none() {
+            self.settings
+                .create(site, &name, &network, &kubeconfig, self.settings.config(site, &self.controller), ledger)
+                .await?;
         }
-        let context = export_kubeconfig(&self.program, &name, &kubeconfig)?;
-        for archive in &self.archives {
-            let mut load = Command::new(&self.program);
+        let context = export_kubeconfig(&self.settings.program, &name, &kubeconfig)?;
+        for archive in &self.settings.archives {
+            let mut load = Command::new(&self.settings.program);
             load.args(["load", "image-archive", "--name", &name]).arg(archive);
             run_async(load).await?;
         }
-        if self.adopt.is_none() {
-            let nodes = kube::Api::<Node>::all(connect(Some(&kubeconfig), &context, None).await?);
+        if self.settings.adopt.is_none() {
+            let client = connect(Some(&kubeconfig), &context, None).await?;
+            let nodes = kube::Api::<Node>::all(client.clone());
             let starting = |node: &Node| {
                 node.spec
                     .iter()
@@ -184,8 +235,12 @@ impl Clusters for Settings {
                 Ok(())
             };
             poll_until("kind's nodes", Duration::from_mins(5), ready).await?;
+            if let Some(pod) = self.controller_pod() {
+                install::apply(&client, &pod, "kube-system").await?;
+            }
         }
-        let cleanup = self.adopt.as_ref().map(|name| vec!["--provider=kind".into(), format!("--kind-cluster={name}")]);
+        let cleanup =
+            self.settings.adopt.as_ref().map(|name| vec!["--provider=kind".into(), format!("--kind-cluster={name}")]);
         Ok(Door { kubeconfig: Some(kubeconfig), context, power: Some(Arc::new(Docker)), cleanup })
     }
 }
@@ -196,22 +251,24 @@ pub(crate) struct Docker;
 #[async_trait]
 impl Power for Docker {
     async fn switch(&self, node: &str, switch: Switch) -> Result<()> {
-        if switch == Switch::Off {
-            let mut kill = tool("sh");
-            kill.args(["-c", KILL, "sh", &format!("name=^{node}$")]);
-            run_async(kill).await?;
-        }
-        let verb = match switch {
-            Switch::Off => "wait",
-            Switch::On => "start",
-            Switch::Freeze => "pause",
-            Switch::Thaw => "unpause",
+        let docker = |verb| {
+            let mut docker = tool("docker");
+            docker.args([verb, node]);
+            run_async(docker)
         };
-        let mut docker = tool("docker");
-        docker.args([verb, node]);
-        run_async(docker).await?;
-        // A machine's devices end with its power, but a container's are the host's.
-        if switch == Switch::Off { loops::detach_named(&format!(" {node} ")) } else { Ok(()) }
+        match switch {
+            Switch::On => docker("start").await.map(drop),
+            Switch::Freeze => docker("pause").await.map(drop),
+            Switch::Thaw => docker("unpause").await.map(drop),
+            Switch::Off => {
+                let mut kill = tool("sh");
+                kill.args(["-c", KILL, "sh", &format!("name=^{node}$")]);
+                run_async(kill).await?;
+                docker("wait").await?;
+                // A machine's devices end with its power, but a container's are the host's.
+                loops::detach_named(&format!(" {node} "))
+            }
+        }
     }
 
     /// The node's disk is the host's own, so shutting it down would stop the host.

@@ -4,6 +4,7 @@
 //! [`Node`] is a place to run commands, with a power switch if it has one. Faults are written once, on top of that.
 
 mod bootstrap;
+pub mod controller;
 pub mod existing;
 pub mod faults;
 pub mod host;
@@ -14,6 +15,7 @@ mod provider;
 pub mod remote;
 pub mod sandbox;
 pub mod snapshots;
+pub mod tap;
 pub mod vm;
 mod wait;
 

@@ -6,11 +6,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
-use volquake_agent::Agent;
+use volquake_agent::{Agent, Wire};
 use volquake_history::Site;
 use volquake_scenario::{Component, Link};
 
-use crate::install::Tenant;
+use crate::{controller::StorageController, install::Tenant, tap::Order};
 
 /// Whether Kubernetes notices a lost node, and retries, sooner than it does by default.
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumString, VariantNames, Serialize)]
@@ -44,7 +44,7 @@ pub trait Provider: Send + Sync {
         usize::MAX
     }
 
-    async fn lab(&self, backend: Option<&Backend>) -> Result<Arc<dyn Lab>>;
+    async fn lab(&self, backend: Option<&Backend>, controller: &StorageController) -> Result<Arc<dyn Lab>>;
 }
 
 #[async_trait]
@@ -174,8 +174,22 @@ pub trait Node: Send + Sync {
 
 #[async_trait]
 pub trait ControlPlane: Send + Sync {
-    /// Kills the process, and returns once its successor has started and the API answers.
+    fn agent(&self) -> Agent;
+
+    /// Returns once the process is dead.
     async fn kill(&self, component: Component) -> Result<()>;
+
+    /// Returns once the process has started and the API answers.
+    async fn revive(&self, component: Component) -> Result<()>;
+
+    /// Moves the storage controller into a process of its own, behind the tap, unless that is done.
+    async fn tap(&self) -> Result<()>;
+
+    /// Returns once the order holds. The connection tells of its effect, and ends it by closing.
+    async fn order(&self, order: Order) -> Result<Wire>;
+
+    /// Starts or stops a second storage controller that heeds no election and no tap.
+    async fn set_rival(&self, running: bool) -> Result<()>;
 
     /// Starts the `volquake` command with these arguments, as a cluster administrator.
     async fn run_controller(&self, name: &str, arguments: &[&str]) -> Result<()>;

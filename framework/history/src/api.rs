@@ -31,6 +31,8 @@ pub enum Policy {
     Delete,
     #[serde(alias = "retain")]
     Retain,
+    #[serde(alias = "recycle")]
+    Recycle,
 }
 
 /// A PersistentVolumeClaim. Its name is the scenario's name for the volume.
@@ -43,6 +45,9 @@ pub struct Claim {
     pub phase: String,
     pub pv: Option<String>,
     pub bytes: u64,
+    /// Whether it bears the mark of a completed binding.
+    #[serde(default)]
+    pub was_bound: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +64,10 @@ pub struct Pv {
     pub site: Site,
     pub life: Life,
     pub phase: String,
+    /// The driver's id for the volume, or its folder.
     pub handle: String,
+    #[serde(default)]
+    pub host_path: bool,
     pub policy: Policy,
     pub claim: Option<ClaimRef>,
 }
@@ -103,6 +111,17 @@ pub struct Node {
     pub name: String,
     pub life: Life,
     pub ready: bool,
+    #[serde(default)]
+    pub out_of_service: bool,
+}
+
+/// The pod that empties a volume under the Recycle policy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scrubber {
+    pub uid: String,
+    pub life: Life,
+    pub pv: String,
+    pub running: bool,
 }
 
 /// A VolumeSnapshot.
@@ -114,11 +133,13 @@ pub struct Snapshot {
     pub ready: bool,
 }
 
-/// A Kubernetes event of type Warning.
+/// A Kubernetes event. It is recorded each time that it recurs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Warning {
     /// The UID of the object that it is about.
     pub object: String,
     pub reason: String,
     pub message: String,
+    #[serde(default)]
+    pub count: u32,
 }

@@ -33,7 +33,10 @@ pub enum Event {
     Attachment(Attachment),
     Node(Node),
     Snapshot(Snapshot),
+    Scrubber(Scrubber),
     Warning(Warning),
+    /// An event of type Normal about a claim or a PV.
+    Notice(Warning),
     /// The named watch listed its objects again, so states in between may be missing.
     WatchGap(String),
 
@@ -46,6 +49,12 @@ pub enum Event {
         survey: Survey,
     },
     Inventory(Inventory),
+    /// The folders that the storage controller has provisioned.
+    Folders(Vec<String>),
+    Ownership {
+        session: usize,
+        found: Ownership,
+    },
     /// A read-only filesystem check. `errors` holds its output if it found any.
     FsCheck {
         session: usize,
@@ -87,6 +96,9 @@ pub struct Begin {
     pub known: Option<Hazard>,
     /// Whether the driver has an attach step.
     pub attaches: bool,
+    /// Whether another storage controller stands in for Kubernetes' own.
+    #[serde(default)]
+    pub other_controller: bool,
 }
 
 /// A capability that the driver or the provider lacks.
@@ -105,6 +117,8 @@ pub enum Order {
     ForceDeletePod(String),
     /// Delete the claim with this UID.
     DeleteClaim(String),
+    /// Take the protection off the claim or the PV with this UID.
+    Unprotect(String),
     /// Give the named volume the Delete policy.
     Dispose(String),
     /// Fill the named volume, so that it may refuse writes.
@@ -131,6 +145,12 @@ pub enum FaultKind {
     HoldOpen,
     Backend,
     Trap,
+    KillController,
+    LagController,
+    RivalController,
+    Obstacle,
+    SwapSubPath,
+    Flood,
 }
 
 /// A fault, recorded before it is injected.

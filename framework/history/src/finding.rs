@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString};
 
-use crate::At;
+use crate::{At, Hazard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, EnumString, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,35 +20,15 @@ pub enum Rule {
     Recovery,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Blame {
     Driver,
     Kubernetes,
+    /// A storage controller that stands in for Kubernetes' own.
+    Controller,
     Unknown,
-}
-
-/// A danger that no supported Kubernetes release has removed and that no driver can prevent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Hazard {
-    ImportedVolumeDeleted,
-    SharedFilesystemWriters,
-}
-
-impl Hazard {
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Hazard::ImportedVolumeDeleted => {
-                "Kubernetes releases an imported PV whose claim UID it does not know, and the Delete policy then destroys the volume"
-            }
-            Hazard::SharedFilesystemWriters => {
-                "Kubernetes enforces ReadWriteOnce only in the attach step, which this driver of a shared filesystem does not have"
-            }
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -61,17 +61,10 @@ pub fn findings(facts: &Facts) -> Vec<Finding> {
     findings
 }
 
-impl Facts {
-    /// Whether the finding is the very hazard that the scenario declares.
-    pub fn expects(&self, finding: &Finding) -> bool {
-        finding.hazard.is_some() && finding.hazard == self.begin.known
-    }
-}
-
 pub fn judge(facts: &Facts) -> Judgement {
     let findings = findings(facts);
     let doubt = doubt(facts);
-    let (verdict, reason) = if findings.iter().any(|finding| !facts.expects(finding)) {
+    let (verdict, reason) = if findings.iter().any(|finding| !facts.expects(finding.hazard)) {
         (Verdict::Failed, None)
     } else if doubt.is_some() {
         (Verdict::Inconclusive, doubt)
@@ -92,8 +85,12 @@ pub fn judge(facts: &Facts) -> Judgement {
 /// Why the history cannot support a pass.
 fn doubt(facts: &Facts) -> Option<String> {
     let stalled = || {
-        let stall = facts.stalls.first()?;
-        let what = stall.pending.first().map_or("a wait ran out", |pending| &pending.what);
+        let unexpected = |pending: &&Pending| !facts.expects(pending.hazard);
+        let stall = facts
+            .stalls
+            .iter()
+            .find(|stall| stall.pending.is_empty() || stall.pending.iter().any(|item| unexpected(&item)))?;
+        let what = stall.pending.iter().find(unexpected).map_or("a wait ran out", |pending| &pending.what);
         Some(format!("at the deadline, {}: {what}", stall.at))
     };
     let wrote = facts.sessions.iter().any(|session| session.acks().next().is_some());

@@ -19,6 +19,28 @@ pub struct Volume {
     pub access: Access,
     pub block: bool,
     pub origin: Option<Origin>,
+    #[serde(default)]
+    pub supply: Supply,
+}
+
+/// Where a claim's PV comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Supply {
+    #[default]
+    Driver,
+    /// The scenario makes PVs itself.
+    Static,
+    /// The storage controller makes a folder on its own machine, where no pod runs.
+    HostPath,
+}
+
+/// The files in a pod's volume, and how many of them its group cannot use.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ownership {
+    pub group: u32,
+    pub files: u64,
+    pub strays: u64,
 }
 
 /// The source of a clone or of a restored snapshot.

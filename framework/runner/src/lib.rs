@@ -17,5 +17,7 @@ pub use rig::Rig;
 pub use schedule::{Job, Outcome, Settings, lacks, run};
 pub use subject::Subject;
 
+const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 /// On a test pod, with the scenario's name for it.
 const POD_LABEL: &str = "volquake.io/pod";

@@ -88,7 +88,7 @@ impl Recorder {
 fn free_text(event: &mut Event) -> Option<&mut String> {
     match event {
         Event::Reply(reply) => Some(&mut reply.message),
-        Event::Warning(warning) => Some(&mut warning.message),
+        Event::Warning(warning) | Event::Notice(warning) => Some(&mut warning.message),
         Event::Crash(text) | Event::Trouble(text) => Some(text),
         _ => None,
     }

@@ -139,6 +139,10 @@ impl Run<'_> {
         let rig = slot.as_ref().expect("it was just filled");
         let (post, mut outcome) = (rig.first(), self.outcome.lock());
         outcome.notes.insert(post.topology.clone());
+        outcome.tested.insert(
+            "controller".into(),
+            if rig.subject.controller.is_stock() { "kubernetes" } else { "reference" }.into(),
+        );
         outcome.tested.insert("kubernetes".into(), post.version.trim_start_matches('v').into());
         outcome.tested.extend(
             post.plugins.first().map(|plugin| ("plugin".into(), format!("{} {}", plugin.name, plugin.version))),

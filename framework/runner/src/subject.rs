@@ -1,10 +1,10 @@
-//! The driver under test, as a vendor hands it over.
+//! What is under test: a driver, as a vendor hands it over, and a storage controller.
 
 use std::{process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
-use volquake_cluster::{Backend, BackendAddress, install::Manifests};
+use volquake_cluster::{Backend, BackendAddress, controller::StorageController, install::Manifests};
 use volquake_scenario::{DriverDefinition, HostCommand};
 
 /// In manifests and in the environment of the definition's commands, the backend's address.
@@ -16,6 +16,7 @@ pub struct Subject {
     /// Empty if the cluster already has the driver.
     pub manifests: Manifests,
     pub backend: Option<Backend>,
+    pub controller: StorageController,
 }
 
 impl Subject {

@@ -37,6 +37,11 @@ pub enum Capability {
     DeleteNode,
     ControlPlane,
     SecondCluster,
+    /// Volquake made the cluster, so a scenario may use its nodes' own disks, and leave things there.
+    OwnCluster,
+    GracefulShutdown,
+    /// The storage controller takes a node out of service once its fencing hook proves that the node is off.
+    AutoFailover,
     /// Growing a mounted ext4 filesystem takes this privilege.
     SysResource,
 }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use volquake_history::Hazard;
 
 use crate::{
-    Capability, Result, Step, validate,
-    yaml::{Document, Source},
+    Capability, Result, Step,
+    validate::{self, MAX_STEPS},
+    yaml::{Document, Part, Source},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,8 +53,44 @@ impl Scenario {
         for tag in &mut scenario.tags {
             *tag = tag.trim_matches(['[', ']']).to_owned();
         }
-        validate::scenario(&scenario).map_err(|(path, message)| document.error(&path, message))?;
+        let places = scenario.unroll().map_err(|(path, message)| document.error(&path, message))?;
+        validate::scenario(&scenario).map_err(|(mut path, message)| {
+            if let Some(&Part::Index(index)) = path.get(1) {
+                path.splice(1..2, places[index].clone());
+            }
+            document.error(&path, message)
+        })?;
         Ok(scenario)
+    }
+
+    /// Writes each `each` out. Returns where in the file's steps each step came from.
+    fn unroll(&mut self) -> Result<Vec<Vec<Part>>, (Vec<Part>, String)> {
+        let mut places = Vec::new();
+        for (index, step) in std::mem::take(&mut self.steps).into_iter().enumerate() {
+            let Step::Each { count, steps } = step else {
+                self.steps.push(step);
+                places.push(vec![Part::Index(index)]);
+                continue;
+            };
+            let text = serde_json::to_string(&steps).expect("steps are plain data");
+            if count == 0
+                || count.saturating_mul(flatten(&steps).len().max(1)) > MAX_STEPS.saturating_sub(self.all_steps().len())
+            {
+                return Err((
+                    vec!["steps".into(), Part::Index(index)],
+                    format!("a scenario has from 1 to {MAX_STEPS} steps"),
+                ));
+            }
+            for number in 1..=count {
+                let copy = serde_json::from_str::<Vec<Step>>(&text.replace("$n", &number.to_string()));
+                self.steps.extend(copy.expect("only the text of names has changed"));
+                places.extend(
+                    (0..steps.len())
+                        .map(|inner| vec![Part::Index(index), "each".into(), "steps".into(), Part::Index(inner)]),
+                );
+            }
+        }
+        Ok(places)
     }
 
     pub fn has_tag(&self, tag: &str) -> bool {
@@ -73,12 +110,13 @@ impl Scenario {
 
     /// Every step, those inside `if-capable` included.
     pub fn all_steps(&self) -> Vec<&Step> {
-        fn flatten(steps: &[Step]) -> Vec<&Step> {
-            steps
-                .iter()
-                .flat_map(|step| if let Step::IfCapable { steps, .. } = step { flatten(steps) } else { vec![step] })
-                .collect()
-        }
         flatten(&self.steps)
     }
+}
+
+fn flatten(steps: &[Step]) -> Vec<&Step> {
+    steps
+        .iter()
+        .flat_map(|step| if let Step::IfCapable { steps, .. } = step { flatten(steps) } else { vec![step] })
+        .collect()
 }

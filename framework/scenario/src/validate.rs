@@ -1,13 +1,18 @@
 //! Finding the mistakes in a scenario that its types cannot rule out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use volquake_history::Site;
+use volquake_history::{Policy, Site, Supply};
 
 use crate::{yaml::Part, *};
 
-const MAX_STEPS: usize = 5000;
+pub(crate) const MAX_STEPS: usize = 5000;
 const MAX_NAME: usize = 48;
+const MAX_FILES: u32 = 1_000_000;
+const LONGEST_WAIT: Duration = Duration::from_hours(1);
 
 pub(crate) fn scenario(scenario: &Scenario) -> Result<(), (Vec<Part>, String)> {
     check_name(&scenario.name).map_err(|message| (vec!["name".into()], message))?;
@@ -35,6 +40,8 @@ struct Volume {
     block: bool,
     exported: bool,
     in_second: bool,
+    class: Supply,
+    withheld: bool,
     /// Whether its pods use a subPath, once one has started.
     sub_path: Option<bool>,
 }
@@ -46,6 +53,7 @@ struct State<'a> {
     /// Each with its volume, as are snapshots.
     pods: BTreeMap<&'a str, &'a str>,
     snapshots: BTreeMap<&'a str, &'a str>,
+    pvs: BTreeMap<&'a str, &'a NewPv>,
     /// Phrases such as "node a is frozen".
     faults: BTreeSet<String>,
 }
@@ -99,6 +107,34 @@ impl<'a> State<'a> {
         match step {
             Claim(claim) => self.claim(claim),
             StartPod(pod) => self.start_pod(pod),
+            Pv(pv) => self.pv(pv),
+            Submit(name) => match std::mem::take(&mut find("volume", &mut self.volumes, name)?.withheld) {
+                true => Ok(()),
+                false => Err(format!("nothing of `{name}` is withheld")),
+            },
+            DeletePv(name) | ForceDeletePv(name) if self.pvs.contains_key(name.as_str()) => Ok(()),
+            SwapSubPath(name) | RestoreSubPath(name) => {
+                find("PV", &mut self.pvs, name)?;
+                self.set(format!("the subPath of {name} is swapped"), matches!(step, SwapSubPath(_)))
+            }
+            KillController { after_writes: 0, .. } | KillController { times: 0, .. } => {
+                Err("both numbers start at 1".into())
+            }
+            KillController { .. } | SpareController => {
+                self.set("the controller is being killed".into(), *step != SpareController)
+            }
+            LagController { watch, .. } | CatchUp(watch) => {
+                self.set(format!("the watch of {watch} lags"), !matches!(step, CatchUp(_)))
+            }
+            StartRival | StopRival => self.set("a rival controller runs".into(), *step == StartRival),
+            Obstruct(obstacle) | Clear(obstacle) => {
+                if let Obstacle::ScrubberFails(name) | Obstacle::ScrubberHangs(name) = obstacle {
+                    find("PV", &mut self.pvs, name)?;
+                }
+                self.set(obstacle.to_string(), matches!(step, Obstruct(_)))
+            }
+            Each { .. } => Err("`each` cannot be inside another step".into()),
+            Populate { files, .. } if *files > MAX_FILES => Err(format!("the most is {MAX_FILES} files")),
             Export(volume) => find("volume", &mut self.volumes, volume).map(|volume| volume.exported = true),
             Import(import) => {
                 let volume = find("volume", &mut self.volumes, &import.volume)?;
@@ -109,13 +145,20 @@ impl<'a> State<'a> {
                 find("volume", &mut self.volumes, volume)?;
                 declare("snapshot", &mut self.snapshots, name, volume)
             }
-            DeleteClaim(volume) | DeletePv(volume) | Expand(volume) | Verify(volume) => {
-                find("volume", &mut self.volumes, volume).map(drop)
-            }
+            DeleteClaim(volume)
+            | ForceDeleteClaim(volume)
+            | DeletePv(volume)
+            | ForceDeletePv(volume)
+            | Expand(volume)
+            | Verify(volume) => find("volume", &mut self.volumes, volume).map(drop),
             StopPod(pod) | DeletePod(pod) | ForceDeletePod(pod) | KillPod(pod) => {
                 find("pod", &mut self.pods, pod).map(drop)
             }
-            Fill(pod) | Free(pod) | HoldOpen(pod) | Close(pod) => {
+            Flood(pod) | Calm(pod) => {
+                find("pod", &mut self.pods, pod)?;
+                self.set(format!("pod {pod} floods its disk"), matches!(step, Flood(_)))
+            }
+            Fill(pod) | Free(pod) | HoldOpen(pod) | Close(pod) | Populate { pod, .. } | Audit(pod) => {
                 if self.volumes[*find("pod", &mut self.pods, pod)?].block {
                     return Err(format!("this step needs a filesystem, and pod `{pod}` has a raw block volume"));
                 }
@@ -132,7 +175,7 @@ impl<'a> State<'a> {
             RestartKubelet(node) => {
                 [true, false].into_iter().try_for_each(|on| self.set(format!("the kubelet of node {node} is down"), on))
             }
-            PowerOff(node) => {
+            PowerOff(node) | ShutDown(node) => {
                 // A reboot starts the kubelet and clears the firewall.
                 self.faults.retain(|fault| {
                     !fault.starts_with(&format!("node {node} is cut"))
@@ -177,13 +220,51 @@ impl<'a> State<'a> {
         if source.as_ref().is_some_and(|source| source.block != claim.block) {
             return Err("a copy is a raw block volume exactly if its source is".into());
         }
-        let volume =
-            Volume { block: claim.block, sub_path: source.and_then(|source| source.sub_path), ..Volume::default() };
+        let plain =
+            NewClaim { name: claim.name.clone(), class: claim.class, withhold: claim.withhold, ..NewClaim::default() };
+        let of_static = NewClaim { pv: claim.pv.clone(), was_bound: claim.was_bound, ..plain.clone() };
+        match claim.class {
+            Supply::Driver if of_static != plain => return Err("`pv` and `was-bound` need `class: static`".into()),
+            Supply::Driver if claim.policy == Policy::Recycle => {
+                return Err("only a `pv` step makes a volume that is recycled".into());
+            }
+            Supply::Static if *claim != of_static => {
+                return Err("a static claim takes only `pv`, `was-bound` and `withhold`".into());
+            }
+            Supply::HostPath if *claim != plain => return Err("a host-path claim takes only `withhold`".into()),
+            _ if self.pvs.contains_key(claim.name.as_str()) => {
+                return Err(format!("there is already a PV named `{}`", claim.name));
+            }
+            _ => claim.pv.iter().try_for_each(|name| check_name(name))?,
+        }
+        let (sub_path, withheld) = (source.and_then(|source| source.sub_path), claim.withhold.is_some());
+        let volume = Volume { block: claim.block, sub_path, class: claim.class, withheld, ..Volume::default() };
         declare("volume", &mut self.volumes, &claim.name, volume)
+    }
+
+    fn pv(&mut self, pv: &'a NewPv) -> Result<(), String> {
+        pv.bound_to.iter().try_for_each(|claim| find("volume", &mut self.volumes, claim).map(drop))?;
+        pv.reserved_for.iter().try_for_each(|claim| check_name(claim))?;
+        match () {
+            () if pv.recycle && !pv.host_path => Err("`recycle` needs `host-path`".into()),
+            () if pv.bound_to.is_some() && pv.reserved_for.is_some() => {
+                Err("a PV has `bound-to` or `reserved-for`, not both".into())
+            }
+            () if self.volumes.contains_key(pv.name.as_str()) => {
+                Err(format!("there is already a volume named `{}`", pv.name))
+            }
+            () => declare("PV", &mut self.pvs, &pv.name, pv),
+        }
     }
 
     fn start_pod(&mut self, pod: &'a NewPod) -> Result<(), String> {
         let volume = find("volume", &mut self.volumes, &pod.volume)?;
+        if volume.class == Supply::HostPath {
+            return Err("a host-path volume is on the control plane's machine, where no pod runs".into());
+        }
+        if volume.class == Supply::Static && pod.node != Role::A {
+            return Err("a static volume is on node a".into());
+        }
         if volume.block && (pod.sub_path || pod.read_only) {
             return Err("`sub-path` and `read-only` need a filesystem".into());
         }
@@ -205,15 +286,21 @@ impl<'a> State<'a> {
     fn wait(&mut self, wait: &Wait) -> Result<(), String> {
         use Wait::*;
         match wait {
-            Writes(pod) | Decided(pod) | Reconciled(pod) | CleanedUp(pod) => find("pod", &mut self.pods, pod).map(drop),
-            Bound(volume) | Unstaged(volume) | Released(volume) | Reclaimed(volume) | Expanded(volume) => {
-                find("volume", &mut self.volumes, volume).map(drop)
+            Writes(pod) | Read(pod) | Decided(pod) | Reconciled(pod) | CleanedUp(pod) => {
+                find("pod", &mut self.pods, pod).map(drop)
             }
+            Bound(volume) | Lost(volume) | Unstaged(volume) | Released(volume) | Reclaimed(volume)
+            | Expanded(volume) => find("volume", &mut self.volumes, volume).map(drop),
             SnapshotReady(snapshot) => find("snapshot", &mut self.snapshots, snapshot).map(drop),
             Trapped(call) => {
                 [false, true].into_iter().try_for_each(|on| self.set(format!("a trap is set on {call}"), on))
             }
-            Ready(_) | NotReady(_) | Answered(_) | Hindered(_) => Ok(()),
+            Available(pv) | Scrubbing(pv) => find("PV", &mut self.pvs, pv).map(drop),
+            Explained(name) | Warned { about: name, .. } if self.pvs.contains_key(name.as_str()) => Ok(()),
+            Warned { about, .. } if self.pods.contains_key(about.as_str()) => Ok(()),
+            Explained(name) | Warned { about: name, .. } => find("volume", &mut self.volumes, name).map(drop),
+            Elapsed(time) if *time > LONGEST_WAIT => Err("the longest wait is 1h".into()),
+            Ready(_) | NotReady(_) | Answered(_) | Hindered(_) | Matched(_) | Elapsed(_) => Ok(()),
         }
     }
 }

@@ -3,12 +3,7 @@
 //! A subPath is a bind mount from inside a volume, so whatever is below a mounted one is a user's data. The rest of a
 //! pod's folder stays: the kubelet needs it to find the volume again and unstage it.
 
-use std::{
-    collections::HashSet,
-    ffi::CStr,
-    os::fd::{AsFd, BorrowedFd},
-    path::Path,
-};
+use std::{collections::HashSet, path::Path};
 
 use anyhow::Result;
 use futures::StreamExt;
@@ -18,12 +13,8 @@ use kube::{
     api::ListParams,
     runtime::{WatchStreamExt, watcher},
 };
-use rustix::{
-    fs::{AtFlags, Dir, Mode, OFlags, ResolveFlags, openat2, unlinkat},
-    io::Errno,
-};
 
-use crate::{DRIVER_NAME, Defect};
+use crate::DRIVER_NAME;
 
 pub(super) async fn run(kubelet_root: &Path, node: &str) -> Result<()> {
     let (pods, here) = (Api::<Pod>::all(Client::try_default().await?), format!("spec.nodeName={node}"));
@@ -45,32 +36,12 @@ pub(super) async fn run(kubelet_root: &Path, node: &str) -> Result<()> {
 }
 
 fn sweep_pod(pod: &Path) {
-    let Ok(subpaths) = std::fs::File::open(pod.join("volume-subpaths")) else { return };
     for volume in std::fs::read_dir(pod.join("volumes/kubernetes.io~csi")).into_iter().flatten().flatten() {
         let note = std::fs::read(volume.path().join("vol_data.json")).unwrap_or_default();
         let ours =
             serde_json::from_slice::<serde_json::Value>(&note).is_ok_and(|note| note["driverName"] == DRIVER_NAME);
-        if let (true, Ok(name)) = (ours, std::ffi::CString::new(volume.file_name().as_encoded_bytes())) {
-            let _ = remove(subpaths.as_fd(), &name);
+        if ours {
+            let _ = crate::tree::remove(&pod.join("volume-subpaths").join(volume.file_name()));
         }
     }
-}
-
-/// Comparing device numbers would miss a bind mount within one filesystem. The kernel's own check does not.
-fn remove(parent: BorrowedFd, name: &CStr) -> rustix::io::Result<()> {
-    let stay = if Defect::SweepCrossesSubpath.is_on() { ResolveFlags::empty() } else { ResolveFlags::NO_XDEV };
-    let folder = match openat2(
-        parent,
-        name,
-        OFlags::DIRECTORY | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS | stay,
-    ) {
-        Err(Errno::NOTDIR | Errno::LOOP) => return unlinkat(parent, name, AtFlags::empty()),
-        folder => folder?,
-    };
-    for entry in Dir::read_from(&folder)?.flatten().filter(|entry| ![c".", c".."].contains(&entry.file_name())) {
-        let _ = remove(folder.as_fd(), entry.file_name());
-    }
-    unlinkat(parent, name, AtFlags::REMOVEDIR)
 }

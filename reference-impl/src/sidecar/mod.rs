@@ -22,7 +22,7 @@ use k8s_openapi::{
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::Patch,
-    runtime::{Controller, controller::Action, reflector::ObjectRef},
+    runtime::{Controller, controller::Action, events::Recorder, reflector::ObjectRef},
 };
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -33,6 +33,7 @@ const RETRY: Duration = Duration::from_millis(500);
 struct Sidecar {
     client: Client,
     plugin: volquake_csi::Client,
+    events: Recorder,
 }
 
 pub(crate) async fn run(socket: PathBuf) -> Result<()> {
@@ -41,7 +42,8 @@ pub(crate) async fn run(socket: PathBuf) -> Result<()> {
     while plugin.call(volquake_csi::identity::Probe {}).await.is_err() || client.apiserver_version().await.is_err() {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    let sidecar = Arc::new(Sidecar { client: client.clone(), plugin });
+    let events = Recorder::new(client.clone(), crate::DRIVER_NAME.into());
+    let sidecar = Arc::new(Sidecar { client: client.clone(), plugin, events });
     reclaimer::at_start(&sidecar).await?;
 
     let all = Default::default;

@@ -1,6 +1,7 @@
 //! From a claim to a volume and its PV.
 
 use k8s_openapi::api::storage::v1::StorageClass;
+use kube::runtime::events::{Event, EventType};
 use volquake_csi::{CapacityRange, Code, controller::*};
 
 use super::*;
@@ -35,7 +36,18 @@ pub(super) async fn reconcile(claim: &PersistentVolumeClaim, sidecar: &Sidecar) 
         }
         match provision(claim, &name, sidecar).await {
             Err(error) if is_deleted(claim) && made_nothing(&error) => {}
-            result => result?,
+            Err(error) => {
+                let failure = Event {
+                    type_: EventType::Warning,
+                    reason: "ProvisioningFailed".into(),
+                    note: Some(format!("{error:#}")),
+                    action: "Provision".into(),
+                    secondary: None,
+                };
+                let _ = sidecar.events.publish(&failure, &claim.object_ref(&())).await;
+                return Err(error);
+            }
+            Ok(()) => {}
         }
     }
     set_finalizer(&claims, &claims.get(&claim.name_any()).await?, FINALIZER, false).await

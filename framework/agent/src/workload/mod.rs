@@ -3,6 +3,7 @@
 //! So the runner's own clock brackets each write, an acknowledgement never rests on the node or the volume, and at
 //! most one write has an unknown outcome when a node dies.
 
+mod chores;
 mod record;
 mod target;
 
@@ -13,6 +14,7 @@ use std::{
 };
 
 use anyhow::Result;
+pub use chores::{SCRATCH, SCRUB_ORDERS, scrub};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 pub use target::{SLOTS, Target};
@@ -34,6 +36,19 @@ pub enum Op {
     Free,
     /// Answers with the size of the device or of the filesystem, in bytes.
     Size,
+    /// Makes this many empty files.
+    Populate(u32),
+    /// Answers with the `Ownership` of those files by this group.
+    Audit(u32),
+    /// Starts or stops writing to the scratch folder as fast as it can.
+    Flood(bool),
+}
+
+pub(crate) fn plant_canary(folder: PathBuf) -> Result<()> {
+    fs_err::create_dir_all(&folder)?;
+    let outcome = Target::new(folder.clone(), false, 0).write(1, 0);
+    anyhow::ensure!(outcome == volquake_history::Outcome::Acked, "cannot write to {}: {outcome:?}", folder.display());
+    Ok(())
 }
 
 /// Serves the runner until SIGTERM.
@@ -58,6 +73,10 @@ pub async fn pause() -> Result<()> {
     Ok(())
 }
 
+fn reply(result: std::io::Result<impl Serialize>) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&result.map_err(|error| error.to_string()))
+}
+
 fn obey(target: &Mutex<Target>, stream: UnixStream) -> Result<()> {
     // The greeting tells the runner that it has reached a live container.
     (&stream).write_all(b"null\n")?;
@@ -66,10 +85,13 @@ fn obey(target: &Mutex<Target>, stream: UnixStream) -> Result<()> {
         let mut target = target.lock();
         let mut answer = match op {
             Op::Write { record, slot } => serde_json::to_vec(&target.write(record, slot)),
-            Op::Read => serde_json::to_vec(&target.read().map_err(|error| error.to_string())),
-            Op::Fill(limit) => serde_json::to_vec(&target.fill(limit).map_err(|error| error.to_string())),
-            Op::Size => serde_json::to_vec(&target.size().map_err(|error| error.to_string())),
-            Op::Free => serde_json::to_vec(&target.free().map_err(|error| error.to_string())),
+            Op::Read => reply(target.read()),
+            Op::Fill(limit) => reply(target.fill(limit)),
+            Op::Size => reply(target.size()),
+            Op::Free => reply(target.free()),
+            Op::Populate(files) => reply(chores::populate(&target.path, files)),
+            Op::Audit(group) => reply(chores::audit(&target.path, group)),
+            Op::Flood(on) => reply(chores::flood(on)),
         }?;
         answer.push(b'\n');
         (&stream).write_all(&answer)?;

@@ -22,7 +22,7 @@ struct Aligned<const N: usize>([u8; N]);
 
 pub struct Target {
     /// The mounted folder, or the device.
-    path: PathBuf,
+    pub(super) path: PathBuf,
     block: bool,
     nonce: u64,
     writing: Option<File>,

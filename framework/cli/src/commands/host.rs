@@ -144,12 +144,21 @@ impl Up {
         needs.with_session(async |session| {
             let boot = async {
                 if bare {
-                    return session.provider.lab(None).await?.bare_cluster().await;
+                    return session
+                        .provider
+                        .lab(None, &target.controller(self.driver.defect)?)
+                        .await?
+                        .bare_cluster()
+                        .await;
                 }
-                Rig::new(session.provider.as_ref(), session.subject(&driver)?, session.images.agent.clone())
-                    .await?
-                    .boot()
-                    .await
+                Rig::new(
+                    session.provider.as_ref(),
+                    session.subject(&driver, self.driver.defect)?,
+                    session.images.agent.clone(),
+                )
+                .await?
+                .boot()
+                .await
             };
             let kubeconfig = session.interrupted.run_until_cancelled(boot).await.context("interrupted")??;
             session.keep(&[kubeconfig]).map(|()| 0)

@@ -57,6 +57,16 @@ pub enum Internal {
         packages: Vec<String>,
     },
     SnapshotController,
+    /// Stand between the storage controller and the API server
+    Tap,
+    /// Empty a folder, for the Recycle policy
+    Scrub {
+        folder: PathBuf,
+    },
+    /// The fencing hook: fail unless the node is off
+    IsOff {
+        node: String,
+    },
 }
 
 impl Internal {
@@ -91,6 +101,9 @@ impl Internal {
             Internal::Fetch { packages } => packages
                 .iter()
                 .try_for_each(|name| Cache::open().package(name).map(|folder| crate::say(folder.display()))),
+            Internal::Tap => block_on(volquake_cluster::tap::serve()),
+            Internal::Scrub { folder } => Ok(workload::scrub(&folder)?),
+            Internal::IsOff { node } => block_on(volquake_cluster::controller::ensure_off(&node)),
             Internal::Pause => block_on(workload::pause()),
             Internal::SnapshotController => block_on(volquake_cluster::snapshots::control()),
         }

@@ -111,7 +111,7 @@ impl Run {
         let outcome = needs.with_session(async |session| {
             let defect = self.driver.defect.map(|defect| ("defect".to_owned(), defect.to_string()));
             reporter.describe(session.tested.clone().into_iter().chain(defect));
-            let subject = session.subject(&driver)?;
+            let subject = session.subject(&driver, self.driver.defect)?;
             let jobs =
                 runnable.into_iter().map(|(name, scenario)| Job { name, scenario, subject: subject.clone() }).collect();
             let outcome =

@@ -42,10 +42,11 @@ struct Trial<'a> {
 impl Trial<'_> {
     fn verdict(&self, defect: Defect) -> Verdict {
         let (with, without) = (&self.with.judgement, &self.without.judgement);
+        let blame = if defect.is_in_controller() { Blame::Controller } else { Blame::Driver };
         let by_rule = with
             .findings
             .iter()
-            .any(|finding| finding.rule.to_string() == defect.catch().rule && finding.blame == Blame::Driver);
+            .any(|finding| finding.rule.to_string() == defect.catch().rule && finding.blame == blame);
         match (with.verdict, without.verdict) {
             (Verdict::Failed, Verdict::Passed | Verdict::Known) if by_rule => Verdict::Passed,
             (Verdict::Skipped, _) => Verdict::Skipped,
@@ -123,13 +124,16 @@ fn matrix(defects: &[Defect], results: &BTreeMap<String, CaseResult>) -> Vec<Str
 
 impl Selftest {
     pub fn run(self) -> Result<u8> {
+        let target = Target::new(&self.cluster)?;
+        self.defects.iter().try_for_each(|defect| target.controller(Some(*defect)).map(drop))?;
+        let by_default = |defect: &Defect| self.defects.is_empty() && target.controller(Some(*defect)).is_ok();
         let defects =
-            Vec::from_iter(Defect::iter().filter(|defect| self.defects.is_empty() || self.defects.contains(defect)));
+            Vec::from_iter(Defect::iter().filter(|defect| by_default(defect) || self.defects.contains(defect)));
         let names = defects.iter().flat_map(|defect| defect.catch().scenarios).map(|name| name.to_string()).collect();
         let scenarios: Vec<Arc<Scenario>> =
             Selection { scenarios: names, ..Selection::default() }.resolve(None)?.into_iter().map(Arc::new).collect();
         let needs = Needs {
-            target: &Target::new(&self.cluster)?,
+            target: &target,
             driver: &Driver::reference(true, None),
             archives: &[],
             volumes: most_volumes(scenarios.iter().map(Arc::as_ref)),
@@ -155,8 +159,14 @@ impl Selftest {
         };
         let mut outcome = needs.with_session(async |session| {
             reporter.describe(session.tested.clone());
-            let subject = |attach, defect| session.subject(&Driver::reference(attach, defect));
+            let subject = |attach, defect| session.subject(&Driver::reference(attach, defect), defect);
             let (clean, mut jobs) = ([subject(false, None)?, subject(true, None)?], Vec::new());
+            // A defect of the controller is compared with that controller, not with Kubernetes' own.
+            let in_controller = Vec::from_iter(defects.iter().filter(|defect| defect.is_in_controller()));
+            let clean_controller = in_controller
+                .first()
+                .map(|_| session.with_reference_controller(&Driver::reference(true, None)))
+                .transpose()?;
             for scenario in &scenarios {
                 let attach = !scenario.all_needs().contains(&Capability::NoAttach);
                 let job = |defect, subject| Job {
@@ -164,7 +174,12 @@ impl Selftest {
                     scenario: scenario.clone(),
                     subject,
                 };
-                jobs.push(job(None, clean[usize::from(attach)].clone()));
+                let of_controller =
+                    in_controller.iter().any(|defect| defect.catch().scenarios.contains(&scenario.name.as_str()));
+                jobs.push(job(
+                    None,
+                    clean_controller.as_ref().filter(|_| of_controller).unwrap_or(&clean[usize::from(attach)]).clone(),
+                ));
                 for &defect in
                     defects.iter().filter(|defect| defect.catch().scenarios.contains(&scenario.name.as_str()))
                 {

@@ -3,7 +3,10 @@
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -12,17 +15,25 @@ use async_trait::async_trait;
 use fs_err as fs;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, Config, config::Kubeconfig};
-use volquake_agent::{Agent, Request};
+use volquake_agent::{Agent, Request, Service, Wire};
 use volquake_scenario::Component;
 
 use super::{ETC, Member, Plan, plan::*, start};
-use crate::{ControlPlane, Timers, install, poll_until};
+use crate::{
+    ControlPlane, Timers,
+    controller::{self, StorageController},
+    install, poll_until, tap,
+};
 
+const RATE: &str = "--kube-api-qps=500 --kube-api-burst=1000";
+const STOCK_CLIENT: &str = "--leader-elect=false --secure-port=0";
+const RIVAL: &str = "rival-storage-controller";
 const BOOT_LIMIT: Duration = Duration::from_secs(180);
 
 pub struct Control {
     plan: Arc<Plan>,
     agent: Agent,
+    tapped: AtomicBool,
     pub client: Client,
     pub kubeconfig: PathBuf,
 }
@@ -46,6 +57,13 @@ impl Control {
         let dns = format!(
             ".:53 {{\n errors\n kubernetes cluster.local in-addr.arpa {{\n kubeconfig {ETC}/admin.conf volquake\n pods insecure\n }}\n {forward}\n}}\n"
         );
+        let through_tap = serde_json::json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "tap",
+            "contexts": [{"name": "tap", "context": {"cluster": "tap"}}],
+            "clusters": [{"name": "tap", "cluster": {"server": format!("http://{}", tap::API)}}],
+        });
         let accounts = rcgen::KeyPair::generate()?;
         let files = [
             ("ca.crt", authority.certificate()),
@@ -57,6 +75,8 @@ impl Control {
             ("controller-manager.conf", authority.kubeconfig(api, "system:kube-controller-manager", "volquake")?),
             ("scheduler.conf", authority.kubeconfig(api, "system:kube-scheduler", "volquake")?),
             ("Corefile", dns),
+            ("scrubber.json", controller::scrubber(&plan.pause_image).to_string()),
+            ("tap.conf", through_tap.to_string()),
         ];
         files.iter().try_for_each(|(name, text)| fs::write(etc.join(name), text))?;
 
@@ -66,12 +86,11 @@ impl Control {
             Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?;
         // A retry would hide a request from the history, and a proxy cannot reach loopback.
         (config.default_retry, config.proxy_url) = (false, None);
-        Ok(Control { plan, agent, client: config.try_into()?, kubeconfig })
+        Ok(Control { plan, agent, tapped: AtomicBool::new(false), client: config.try_into()?, kubeconfig })
     }
 
     fn command(&self, component: Component) -> String {
-        let fast = |flags| if self.plan.timers == Timers::Fast { flags } else { String::new() };
-        let client = "--leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000";
+        let apart = self.tapped.load(SeqCst) || !self.plan.controller.is_stock();
         match component {
             Component::Etcd => "etcd --data-dir=/var/lib/etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100".into(),
             Component::ApiServer => format!(
@@ -87,17 +106,74 @@ impl Control {
                 if self.plan.release.minor == 34 { "--feature-gates=SizeBasedListCostEstimate=false" } else { "" },
             ),
             Component::ControllerManager => format!(
-                "kube-controller-manager --kubeconfig={ETC}/controller-manager.conf {client} --use-service-account-credentials
-                 --root-ca-file={ETC}/ca.crt --service-account-private-key-file={ETC}/accounts.key
-                 --flex-volume-plugin-dir=/var/lib/flex -v=2 {}",
-                fast(format!("--node-monitor-grace-period={}s --node-monitor-period=500ms --pvclaimbinder-sync-period=2s", 6 * self.plan.slowness)),
+                "{} --root-ca-file={ETC}/ca.crt --service-account-private-key-file={ETC}/accounts.key {}",
+                self.manager_command("controller-manager.conf", &format!("*{}", if apart { controller::without_stock() } else { String::new() })),
+                self.if_fast(format!("--node-monitor-grace-period={}s --node-monitor-period=500ms", 6 * self.plan.slowness)),
             ),
-            Component::Scheduler => format!("kube-scheduler --kubeconfig={ETC}/scheduler.conf {client}"),
+            Component::Scheduler => format!("kube-scheduler --kubeconfig={ETC}/scheduler.conf {STOCK_CLIENT} {RATE}"),
+Component::StorageController => self.storage_command(if self.tapped.load(SeqCst) { "tap.conf" } else { self.storage_credentials() }, &controller::STOCK),
         }
     }
 
+    fn if_fast(&self, flags: String) -> String {
+        if self.plan.timers == Timers::Fast { flags } else { String::new() }
+    }
+
+    fn storage_flags(&self) -> String {
+        let resync = self.if_fast("--pvclaimbinder-sync-period=2s".into());
+        format!(
+            "{RATE} --enable-hostpath-provisioner --pv-recycler-pod-template-filepath-hostpath={ETC}/scrubber.json {resync}"
+        )
+    }
+
+    fn manager_command(&self, kubeconfig: &str, controllers: &str) -> String {
+        format!(
+            "kube-controller-manager --kubeconfig={ETC}/{kubeconfig} --controllers={controllers} {STOCK_CLIENT} {} -v=2
+             --use-service-account-credentials --flex-volume-plugin-dir=/var/lib/flex",
+            self.storage_flags()
+        )
+    }
+
+    fn storage_credentials(&self) -> &'static str {
+        if self.plan.controller.is_stock() { "controller-manager.conf" } else { "admin.conf" }
+    }
+
+    /// Kubernetes' own then runs only the controllers named.
+    fn storage_command(&self, kubeconfig: &str, stock: &[&str]) -> String {
+        match &self.plan.controller {
+            // The lease outlasts a restart of the API server.
+            StorageController::Other { arguments, .. } => format!(
+                "volquake {} --kubeconfig={ETC}/{kubeconfig} {} {} --leader-elect-lease-duration={}s",
+                arguments.join(" "),
+                self.storage_flags(),
+                controller::FENCING_HOOK,
+                60 * self.plan.slowness,
+            ),
+            _ => self.manager_command(kubeconfig, &stock.join(",")),
+        }
+    }
+
+    /// `credentials` are for a program that takes them from `KUBECONFIG`.
+    async fn start_with(&self, name: &str, command: &str, credentials: &str) -> Result<()> {
+        let mut env = vec![("KUBECONFIG".into(), format!("{ETC}/{credentials}"))];
+        if let StorageController::Other { env: own, .. } = &self.plan.controller {
+            env.extend(own.clone());
+        }
+        let service = super::service(name, command.split_whitespace().map(String::from).collect());
+        self.agent.ask(Request::Start(Service { env, ..service })).await
+    }
+
     async fn start_component(&self, component: Component) -> Result<()> {
-        start(&self.agent, &component.to_string(), &self.command(component)).await
+        match component {
+            Component::StorageController => {
+                self.start_with(&component.to_string(), &self.command(component), "admin.conf").await
+            }
+            _ => start(&self.agent, &component.to_string(), &self.command(component)).await,
+        }
+    }
+
+    async fn stop(&self, name: &str) -> Result<()> {
+        self.agent.ask(Request::Stop { name: name.into(), kill: true }).await
     }
 
     async fn wait_for_api(&self) -> Result<()> {
@@ -121,6 +197,9 @@ impl Control {
         self.wait_for_api().await?;
         self.start_component(Component::ControllerManager).await?;
         self.start_component(Component::Scheduler).await?;
+        if matches!(self.plan.controller, StorageController::Other { .. }) {
+            self.start_component(Component::StorageController).await?;
+        }
         start(&self.agent, "dns", &format!("coredns -conf {ETC}/Corefile")).await
     }
 
@@ -145,16 +224,46 @@ impl Control {
 
 #[async_trait]
 impl ControlPlane for Control {
+    fn agent(&self) -> Agent {
+        self.agent.clone()
+    }
+
     async fn kill(&self, component: Component) -> Result<()> {
-        self.agent.ask::<()>(Request::Stop { name: component.to_string(), kill: true }).await?;
+        self.stop(&component.to_string()).await
+    }
+
+    async fn revive(&self, component: Component) -> Result<()> {
         self.start_component(component).await?;
         self.wait_for_api().await
     }
 
+    async fn tap(&self) -> Result<()> {
+        if self.tapped.swap(true, SeqCst) {
+            return Ok(());
+        }
+        self.start_with("tap", "volquake internal tap", self.storage_credentials()).await?;
+        let host =
+            if self.plan.controller.is_stock() { Component::ControllerManager } else { Component::StorageController };
+        self.kill(host).await?;
+        poll_until("the tap", BOOT_LIMIT, || self.agent.ask::<()>(Request::Dial(tap::ORDERS))).await?;
+        self.start_component(Component::StorageController).await?;
+        self.start_component(Component::ControllerManager).await
+    }
+
+    async fn order(&self, order: tap::Order) -> Result<Wire> {
+        let ((), mut wire) = self.agent.open(Request::Dial(tap::ORDERS)).await?;
+        wire.send(&order).await?;
+        wire.receive::<()>().await.map(|()| wire)
+    }
+
+    /// Two of Kubernetes' attach controllers would each undo the other's work, so its rival only binds.
+    async fn set_rival(&self, running: bool) -> Result<()> {
+        let command =
+            self.storage_command(self.storage_credentials(), &controller::STOCK[..1]) + " --leader-elect=false";
+        if running { self.start_with(RIVAL, &command, "admin.conf").await } else { self.stop(RIVAL).await }
+    }
+
     async fn run_controller(&self, name: &str, arguments: &[&str]) -> Result<()> {
-        let mut service =
-            super::service(name, ["volquake"].iter().chain(arguments).map(|word| word.to_string()).collect());
-        service.env.push(("KUBECONFIG".into(), format!("{ETC}/admin.conf")));
-        self.agent.ask(Request::Start(service)).await
+        self.start_with(name, &format!("volquake {}", arguments.join(" ")), "admin.conf").await
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use volquake_history::Site;
 
 use super::{Release, pki::Authority};
-use crate::Timers;
+use crate::{Timers, controller::StorageController};
 
 pub(super) const SERVICES: &str = "10.96.0.0/16";
 pub(super) const API_SERVICE: &str = "10.96.0.1";
@@ -69,6 +69,9 @@ pub struct Plan {
     pub archives: Vec<String>,
     /// Networks outside the lab that the gateway relays to.
     pub allowed: Vec<ipnet::Ipv4Net>,
+    pub controller: StorageController,
+    /// Whether the nodes run it, and so can shut down gracefully.
+    pub systemd: bool,
     pub(super) authority: Authority,
 }
 
@@ -84,6 +87,8 @@ impl Plan {
             pause_image,
             archives: Vec::new(),
             allowed: Vec::new(),
+            controller: StorageController::Kubernetes,
+            systemd: false,
             authority: Authority::new()?,
         })
     }

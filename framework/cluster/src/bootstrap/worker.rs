@@ -99,6 +99,10 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
             config["nodeLeaseDurationSeconds"] = (4 * slowness).into();
             config["syncFrequency"] = format!("{}s", 3 * slowness * slowness).into();
         }
+        if self.plan.systemd {
+            config["shutdownGracePeriod"] = format!("{}s", 30 * self.plan.slowness).into();
+            config["shutdownGracePeriodCriticalPods"] = format!("{}s", 10 * self.plan.slowness).into();
+        }
         if self.plan.restarts_promptly() {
             config["featureGates"] = json!({"KubeletCrashLoopBackOffMax": true});
             config["crashLoopBackOff"] = json!({"maxContainerRestartPeriod": "1s"});

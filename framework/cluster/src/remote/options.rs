@@ -54,6 +54,9 @@ impl Options {
             Capability::Freeze => needs(Risk::PowerOff),
             Capability::DeleteNode => needs(Risk::DeleteNode),
             Capability::ControlPlane => Some("this provider does not run the control plane".into()),
+            Capability::OwnCluster => {
+                self.consent.as_ref().map(|_| "it uses the nodes' own disks, and Volquake did not make them".into())
+            }
             _ => None,
         }
     }

@@ -19,6 +19,7 @@ use super::{Settings, gateway, machine::*, node::SandboxNode};
 use crate::{
     Backend, BackendAddress, Cluster, Lab, Node, Undo,
     bootstrap::{self, BIN, Control, Member, Plan, Worker},
+    controller::StorageController,
     host::{Ledger, cgroup::Cgroup},
     install::Tenant,
     remote::{self, RemoteNode},
@@ -36,6 +37,7 @@ pub(super) struct SandboxLab {
     doors: HashMap<SocketAddr, SocketAddr>,
     guests: Mutex<Vec<Arc<RemoteNode>>>,
     backend: Option<BackendAddress>,
+    controller: StorageController,
     others: Mutex<Vec<(String, Agent)>>,
 }
 
@@ -49,7 +51,12 @@ fn node_count(settings: &Settings, site: Site) -> u8 {
 }
 
 impl SandboxLab {
-    pub(super) async fn new(settings: Arc<Settings>, number: usize, backend: Option<&Backend>) -> Result<Self> {
+    pub(super) async fn new(
+        settings: Arc<Settings>,
+        number: usize,
+        backend: Option<&Backend>,
+        controller: StorageController,
+    ) -> Result<Self> {
         let ledger: Ledger = settings.estate.ledger(&format!("lab-{number}"))?;
         let cgroup = Cgroup::create(&format!("volquake-{}-{number}", settings.estate.id), &ledger)?;
         let executable = settings.estate.executable();
@@ -79,7 +86,7 @@ impl SandboxLab {
         }
         let backend = from_nodes.map(|from_nodes| BackendAddress { from_nodes, from_host: doors[&from_nodes] });
         let others = Mutex::new(vec![(gateway.member.name.clone(), gateway.agent())]);
-        Ok(SandboxLab { settings, ground, gateway, doors, guests: Mutex::default(), backend, others })
+        Ok(SandboxLab { settings, ground, gateway, doors, guests: Mutex::default(), backend, controller, others })
     }
 
     async fn control_plane(&self, plan: &Arc<Plan>) -> Result<Control> {
@@ -128,6 +135,8 @@ impl Lab for SandboxLab {
         plan.archives = settings.archives().map(|(name, _)| name).collect();
         plan.allowed = settings.allowed.clone();
         plan.slowness = settings.slowness;
+        plan.controller = self.controller.clone();
+        plan.systemd = settings.guests.is_some();
         let plan = Arc::new(plan);
 
         let nodes = try_join_all(plan.nodes.iter().map(|member| self.node(&plan, member)));

@@ -24,6 +24,7 @@ pub use crate::bootstrap::{DEFAULT_VERSION, Release};
 use crate::{
     Backend, Lab, Provider, Timers,
     bootstrap::{BIN, IMAGES},
+    controller::StorageController,
     host::Estate,
     image::Images,
     vm::Guests,
@@ -74,8 +75,8 @@ impl Sandbox {
 
 #[async_trait]
 impl Provider for Sandbox {
-    async fn lab(&self, backend: Option<&Backend>) -> Result<Arc<dyn Lab>> {
+    async fn lab(&self, backend: Option<&Backend>, controller: &StorageController) -> Result<Arc<dyn Lab>> {
         let number = self.labs.fetch_add(1, Ordering::Relaxed);
-        Ok(Arc::new(lab::SandboxLab::new(self.settings.clone(), number, backend).await?))
+        Ok(Arc::new(lab::SandboxLab::new(self.settings.clone(), number, backend, controller.clone()).await?))
     }
 }

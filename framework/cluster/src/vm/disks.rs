@@ -24,9 +24,9 @@ pub(super) const CLIENT_KEY: &str = "ssh-key";
 pub(super) const KNOWN_HOSTS: &str = "known-hosts";
 /// What a guest's system runs at each boot.
 const START: &str = "mkdir -p /etc/volquake && mount -o ro LABEL=vq-settings /etc/volquake && sh /etc/volquake/boot.sh";
-const PACKAGES: &str = "systemd-sysv,openssh-server,kmod,nftables,iptables,iproute2,e2fsprogs,libseccomp2";
+const PACKAGES: &str = "systemd-sysv,dbus,openssh-server,kmod,nftables,iptables,iproute2,e2fsprogs,libseccomp2";
 /// Units that would only slow the boot down, or wait for a network.
-const MASKED: &str = "ssh.service ssh.socket serial-getty@ttyS0.service getty.target timers.target e2scrub_reap.service systemd-logind.service nftables.service";
+const MASKED: &str = "ssh.service ssh.socket serial-getty@ttyS0.service getty.target timers.target e2scrub_reap.service nftables.service";
 
 /// Makes a filesystem image of a folder.
 fn pack(folder: &Path, label: &str, bytes: u64, image: &Path) -> Result<()> {

@@ -17,18 +17,21 @@ pub struct Facts {
     pub volumes: BTreeMap<String, VolumeFacts>,
     pub orders: Vec<(At, Order)>,
     pub faults: Vec<FaultSpan>,
-    /// By UID, as are `pvs`, `pods`, `driver_pods`, `attachments` and `snapshots`.
+    /// By UID, as are `pvs`, `pods`, `driver_pods`, `attachments`, `snapshots` and `scrubbers`.
     pub claims: Timelines<Claim>,
     pub pvs: Timelines<Pv>,
     pub pods: Timelines<Pod>,
     pub driver_pods: Timelines<DriverPod>,
     pub attachments: Timelines<Attachment>,
     pub snapshots: Timelines<Snapshot>,
+    pub scrubbers: Timelines<Scrubber>,
     /// By node name, as are `mounts` and `surveys`.
     pub nodes: Timelines<Node>,
     pub mounts: Timelines<Vec<Mount>>,
     pub surveys: Timelines<Survey>,
     pub warnings: Vec<(At, Warning)>,
+    pub notices: Vec<(At, Warning)>,
+    pub folders: Option<Timeline<Vec<String>>>,
     pub watch_gaps: Vec<At>,
     pub inventories: Vec<(At, Inventory)>,
     pub sessions: Vec<SessionFacts>,
@@ -64,6 +67,7 @@ pub struct SessionFacts {
     pub writes: Vec<(At, Write)>,
     pub reads: Vec<(At, Read)>,
     pub fs_check: Option<(At, Option<String>)>,
+    pub ownership: Option<(At, Ownership)>,
 }
 
 #[derive(Debug)]
@@ -120,9 +124,16 @@ impl Facts {
                     span.healed.get_or_insert(t);
                 }
             }
-            Event::Claim(claim) => track(&mut self.claims, claim.uid.clone(), t, claim),
+            Event::Claim(claim) => {
+                self.link_static(&claim);
+                track(&mut self.claims, claim.uid.clone(), t, claim);
+            }
             Event::Pv(pv) => {
-                self.link(&pv);
+                let provisioned =
+                    |name: &&String| self.volumes.get(*name).is_some_and(|volume| volume.spec.supply != Supply::Static);
+                if let Some(volume) = pv.claim.as_ref().map(|claim| &claim.name).filter(provisioned) {
+                    self.link(volume, &pv);
+                }
                 track(&mut self.pvs, pv.uid.clone(), t, pv);
             }
             Event::Pod(pod) => track(&mut self.pods, pod.uid.clone(), t, pod),
@@ -131,6 +142,13 @@ impl Facts {
             Event::Node(node) => track(&mut self.nodes, node.name.clone(), t, node),
             Event::Snapshot(snapshot) => track(&mut self.snapshots, snapshot.uid.clone(), t, snapshot),
             Event::Warning(warning) => self.warnings.push((t, warning)),
+            Event::Notice(notice) => self.notices.push((t, notice)),
+            Event::Scrubber(scrubber) => track(&mut self.scrubbers, scrubber.uid.clone(), t, scrubber),
+            Event::Folders(folders) => match &mut self.folders {
+                Some(timeline) => timeline.push(t, folders),
+                None => self.folders = Some(Timeline::new(t, folders)),
+            },
+            Event::Ownership { session, found } => self.session(session)?.ownership = Some((t, found)),
             Event::WatchGap(_) => self.watch_gaps.push(t),
             Event::Mounts { node, mounts } => track(&mut self.mounts, node, t, mounts),
             Event::Survey { node, survey } => track(&mut self.surveys, node, t, survey),
@@ -143,8 +161,16 @@ impl Facts {
                 if session.id != self.sessions.len() || !self.volumes.contains_key(&session.volume) {
                     return Err(Misfit(format!("session {} is out of sequence or on an unknown volume", session.id)));
                 }
-                let (writes, reads) = Default::default();
-                self.sessions.push(SessionFacts { session, opened: t, alive_until: t, writes, reads, fs_check: None });
+                let (writes, reads, fs_check, ownership) = Default::default();
+                self.sessions.push(SessionFacts {
+                    session,
+                    opened: t,
+                    alive_until: t,
+                    writes,
+                    reads,
+                    fs_check,
+                    ownership,
+                });
             }
             Event::Write(write) => {
                 let session = self.session(write.session)?;
@@ -187,9 +213,19 @@ impl Facts {
         self.sessions.get_mut(id).ok_or_else(|| Misfit(format!("session {id} was never opened")))
     }
 
-    fn link(&mut self, pv: &Pv) {
+    /// While controllers race, several static PVs may point at a claim. Only the claim says which is its own.
+    fn link_static(&mut self, claim: &Claim) {
+        if claim.phase == "Bound"
+            && self.volumes.get(&claim.name).is_some_and(|volume| volume.spec.supply == Supply::Static)
+            && let Some(pv) = claim.pv.as_ref().and_then(|name| self.pv_named(name)).cloned()
+        {
+            self.link(&claim.name, &pv);
+        }
+    }
+
+    fn link(&mut self, volume: &str, pv: &Pv) {
         use sha2::{Digest, Sha256};
-        let Some(volume) = pv.claim.as_ref().and_then(|claim| self.volumes.get_mut(&claim.name)) else { return };
+        let Some(volume) = self.volumes.get_mut(volume) else { return };
         if volume.handle.is_none() {
             volume.handle = Some(pv.handle.clone());
             volume.path_marks.push(hex::encode(Sha256::digest(&pv.handle)));
@@ -203,6 +239,11 @@ impl Facts {
 impl VolumeFacts {
     pub fn name(&self) -> &str {
         &self.spec.name
+    }
+
+    /// Who answers for its data.
+    pub fn keeper(&self) -> Blame {
+        if self.spec.supply == Supply::Driver { Blame::Driver } else { Blame::Kubernetes }
     }
 
     pub fn has_handle(&self, handle: &str) -> bool {
@@ -261,9 +302,12 @@ impl CallFacts {
 }
 
 impl Mount {
-    /// Whether this is where the driver published a volume for the pod, as opposed to a bind mount of the kubelet's.
+    /// Whether this is where a volume was published for the pod, as opposed to a bind mount of the kubelet's.
     pub fn is_target_of(&self, pod_uid: &str) -> bool {
-        self.path.contains(pod_uid) && (self.path.contains("kubernetes.io~csi") || self.path.contains("/publish/"))
+        self.path.contains(pod_uid)
+            && ["kubernetes.io~csi", "/publish/", "kubernetes.io~local-volume"]
+                .iter()
+                .any(|part| self.path.contains(part))
     }
 
     pub fn is_staging(&self) -> bool {

@@ -12,6 +12,11 @@ pub struct Destruction {
 }
 
 impl Facts {
+    /// Who binds, attaches and protects.
+    pub fn controller(&self) -> Blame {
+        if self.begin.other_controller { Blame::Controller } else { Blame::Kubernetes }
+    }
+
     pub fn ordered(&self, order: &Order, by: At) -> bool {
         self.orders.iter().any(|(at, given)| *at <= by && given == order)
     }
@@ -64,6 +69,12 @@ impl Facts {
         self.pvs.values().filter(move |pv| volume.has_handle(&pv.latest().handle))
     }
 
+    /// The newest PV of that name.
+    pub fn pv_named(&self, name: &str) -> Option<&Pv> {
+        let named = self.pvs.values().filter(|pv| pv.latest().name == name);
+        named.max_by_key(|pv| pv.first_seen()).map(Timeline::latest)
+    }
+
     /// The newest pod of that name.
     pub fn pod_named(&self, name: &str) -> Option<&Pod> {
         let named = self.pods.values().filter(|pod| pod.latest().name == name);
@@ -72,10 +83,12 @@ impl Facts {
 
     /// The mounts that nodes hold now, each with its node. A node without power holds none.
     pub fn current_mounts(&self) -> impl Iterator<Item = (&str, &Mount)> {
-        self.mounts
-            .iter()
-            .filter(|(node, _)| !self.node_suffered(node, &[FaultKind::PowerOff], self.now, self.now))
-            .flat_map(|(node, table)| table.latest().iter().map(move |mount| (node.as_str(), mount)))
+        self.mounts_at(self.now)
+    }
+
+    pub(crate) fn mounts_at(&self, at: At) -> impl Iterator<Item = (&str, &Mount)> {
+        (self.mounts.iter().filter(move |(node, _)| !self.node_suffered(node, &[FaultKind::PowerOff], at, at)))
+            .flat_map(move |(node, table)| table.at(at).into_iter().flatten().map(move |mount| (node.as_str(), mount)))
     }
 
     /// Whether every call to the node plugin on `node` since `since` is in the history.
@@ -141,7 +154,7 @@ impl Facts {
                 None => Some(Some(Hazard::ImportedVolumeDeleted)),
             }
         });
-        let blame = if released.is_some() { Blame::Kubernetes } else { Blame::Driver };
+        let blame = if released.is_some() { self.controller() } else { Blame::Driver };
         Some(Destruction { at, evidence, blame, hazard: released.flatten() })
     }
 }

@@ -3,46 +3,43 @@
 use crate::*;
 
 pub(super) fn check(facts: &Facts) -> Vec<Finding> {
-    let claims = facts.claims.values().filter_map(claim_moved);
-    claims.chain(facts.pvs.values().filter_map(|pv| volume_shared(facts, pv))).collect()
-}
-
-fn finding(at: At, message: String) -> Finding {
-    Finding::new(Rule::Binding, Blame::Kubernetes, at, message)
+    let breaches = facts
+        .claims
+        .values()
+        .filter_map(claim_moved)
+        .chain(facts.pvs.values().filter_map(|pv| volume_shared(facts, pv)));
+    breaches.map(|(at, message)| Finding::new(Rule::Binding, facts.controller(), at, message)).collect()
 }
 
 /// A claim names one volume at a time, so being bound both ways to two means that it changed volumes.
-fn claim_moved(claim: &Timeline<Claim>) -> Option<Finding> {
-    let mut bound = claim
-        .iter()
-        .filter(|(_, state)| state.phase == "Bound")
-        .filter_map(|(at, state)| Some((at, state.pv.as_ref()?)));
+fn claim_moved(claim: &Timeline<Claim>) -> Option<(At, String)> {
+    let mut bound = claim.iter().filter(|(_, state)| state.phase == "Bound" || state.was_bound);
     let (_, first) = bound.next()?;
-    let (at, second) = bound.find(|(_, pv)| *pv != first)?;
-    Some(finding(at, format!("claim {} was bound to PV {first}, and at {at} to PV {second}", claim.latest().name)))
+    let (at, second) = bound.find_map(|(at, state)| Some((at, state.pv.as_ref().filter(|_| state.pv != first.pv)?)))?;
+    let before = first.pv.as_ref().map_or("a volume that it no longer names".into(), |pv| format!("PV {pv}"));
+    Some((at, format!("claim {} was bound to {before}, and at {at} to PV {second}", first.name)))
 }
 
-fn volume_shared(facts: &Facts, timeline: &Timeline<Pv>) -> Option<Finding> {
+fn volume_shared(facts: &Facts, timeline: &Timeline<Pv>) -> Option<(At, String)> {
     let pv = timeline.latest();
-    let names_it =
-        |claim: &Claim| claim.site == pv.site && claim.phase == "Bound" && claim.pv.as_ref() == Some(&pv.name);
-    let mut holder: Option<(At, &str, &str)> = None;
-    for (at, state) in timeline.iter() {
-        let Some(ClaimRef { name, uid: Some(uid) }) = state.claim.as_ref().filter(|_| state.phase != "Released") else {
-            holder = None;
-            continue;
-        };
-        if facts.claims.get(uid).is_none_or(|claim| claim.first(names_it).is_none()) {
-            continue;
-        }
-        // A watch that listed again may have missed the release.
-        let seen_throughout = |since: At| !facts.watch_gaps.iter().any(|gap| (since..=at).contains(gap));
-        if let Some((_, previous, _)) = holder.filter(|(since, _, held)| held != uid && seen_throughout(*since)) {
-            let message =
-                format!("PV {} passed from claim {previous} to claim {name} at {at} without a release", pv.name);
-            return Some(finding(at, message));
-        }
-        holder = Some((at, name, uid));
+    let names_it = |claim: &Claim| claim.site == pv.site && claim.pv.as_ref() == Some(&pv.name);
+    fn holder(state: &Pv) -> Option<(&String, &String)> {
+        let claim = state.claim.as_ref().filter(|_| state.phase != "Released")?;
+        Some((&claim.name, claim.uid.as_ref()?))
     }
-    None
+    let states = Vec::from_iter(timeline.iter());
+    states.windows(2).find_map(|pair| {
+        let ((since, before), (at, after)) = (pair[0], pair[1]);
+        let ((previous, held), (name, uid)) = (holder(before)?, holder(after)?);
+        // An imported PV starts out with the UID of a claim that was gone before it came.
+        let claim = facts
+            .claims
+            .get(held)
+            .filter(|claim| claim.at(timeline.first_seen()).is_none_or(|then| then.life != Life::Gone))?;
+        // A watch that listed again may have missed the release.
+        let seen_throughout = !facts.watch_gaps.iter().any(|gap| (since..=at).contains(gap));
+        (held != uid && claim.first(names_it).is_some() && seen_throughout).then(|| {
+            (at, format!("PV {} passed from claim {previous} to claim {name} at {at} without a release", pv.name))
+        })
+    })
 }

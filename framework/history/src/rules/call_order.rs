@@ -75,10 +75,19 @@ fn out_of_order(facts: &Facts, call: &CallFacts, earlier: &[&CallFacts]) -> Opti
         _ => None,
     }?;
     // The provisioner is the driver's, and deletes only what Kubernetes has released.
-    let volume = facts.volumes.values().find(|volume| call.is(DeleteVolume, volume));
-    let end = volume.and_then(|volume| facts.destruction(volume));
-    let unasked = if call.call.method == DeleteVolume { Blame::Driver } else { Blame::Kubernetes };
-    let (blame, hazard) = end.map_or((unasked, None), |end| (end.blame, end.hazard));
+    let volume = facts.volumes.values().find(|volume| volume.has_handle(&call.call.subject));
+    let (blame, hazard) = match call.call.method {
+        DeleteVolume => volume
+            .and_then(|volume| facts.destruction(volume))
+            .map_or((Blame::Driver, None), |end| (end.blame, end.hazard)),
+        ControllerUnpublishVolume => {
+            let hazard = volume
+                .zip(call.call.node.as_ref())
+                .and_then(|(volume, node)| facts.unstage_forgotten(volume, node, call.at));
+            (if hazard.is_some() { Blame::Kubernetes } else { facts.controller() }, hazard)
+        }
+        _ => (Blame::Kubernetes, None),
+    };
     let message = format!("{} came while {breach}", describe(facts, call));
     Some(Finding { hazard, ..Finding::new(Rule::CallOrder, blame, call.at, message) })
 }

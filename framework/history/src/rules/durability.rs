@@ -49,7 +49,7 @@ pub(super) fn lineage<'a>(facts: &'a Facts, volume: &'a VolumeFacts) -> impl Ite
 fn lost(facts: &Facts, volume: &VolumeFacts, reader: &SessionFacts, at: At, read: &Read) -> Option<Finding> {
     let owed = owed(facts, volume, read.began);
     let Session { name, node, .. } = &reader.session;
-    let finding = |message| Some(Finding::new(Rule::Durability, Blame::Driver, at, message));
+    let finding = |message| Some(Finding::new(Rule::Durability, volume.keeper(), at, message));
     let contents = match &read.result {
         Ok(contents) => contents,
         Err(_) if owed.is_empty() || facts.use_ended(reader, at) => return None,
@@ -106,7 +106,7 @@ fn lost(facts: &Facts, volume: &VolumeFacts, reader: &SessionFacts, at: At, read
 fn corrupt(volume: &VolumeFacts, reader: &SessionFacts) -> Option<Finding> {
     let (at, Some(errors)) = reader.fs_check.as_ref()? else { return None };
     let message = format!("the filesystem of {volume} is corrupt on {} at {at}: {errors}", reader.session.node);
-    Some(Finding::new(Rule::Durability, Blame::Driver, *at, message))
+    Some(Finding::new(Rule::Durability, volume.keeper(), *at, message))
 }
 
 fn destroyed(facts: &Facts, volume: &VolumeFacts) -> Option<Finding> {

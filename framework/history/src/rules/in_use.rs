@@ -24,7 +24,7 @@ fn taken_from(facts: &Facts, session: &SessionFacts) -> Option<Finding> {
     let volume = &facts.volumes[&session.session.volume];
     let running = |loss: &Loss| loss.at < session.alive_until;
     let mut losses: Vec<Loss> = (teardown_calls(facts, session, volume).chain(unmounts(facts, session, volume)))
-        .chain(claim_removal(facts, session))
+        .chain(reclamations(facts, session, volume))
         .chain(facts.destruction(volume).map(|end| Loss {
             hazard: end.hazard,
             ..loss(end.at, end.blame, format!("it was deleted: {}", end.evidence))
@@ -49,12 +49,12 @@ fn taken_from(facts: &Facts, session: &SessionFacts) -> Option<Finding> {
     Some(Finding { hazard, ..Finding::new(Rule::InUse, blame, at, message) })
 }
 
-/// Whether the pod could not answer at `at` because its node was down, while nobody had deleted it.
+/// Whether the pod could not answer at `at` because its node was down, while the scenario had not deleted it.
 fn stranded(facts: &Facts, session: &SessionFacts, at: At) -> bool {
     let Session { pod, node, .. } = &session.session;
     facts.node_suffered(node, &[FaultKind::PowerOff, FaultKind::Freeze], at, at)
         && !facts.ordered(&Order::DeletePod(pod.clone()), at)
-        && facts.pods.get(pod).and_then(|pod| pod.at(at.plus_lag())).is_some_and(|pod| pod.life == Life::Live)
+        && facts.pods.get(pod).and_then(|pod| pod.at(at.plus_lag())).is_some_and(|pod| pod.life != Life::Gone)
 }
 
 fn teardown_calls<'a>(
@@ -73,7 +73,7 @@ fn teardown_calls<'a>(
 fn unmounts<'a>(facts: &'a Facts, session: &'a SessionFacts, volume: &'a VolumeFacts) -> impl Iterator<Item = Loss> {
     let Session { pod, node, .. } = &session.session;
     // Had the kubelet asked for it, its call would come first.
-    let blame = if facts.sees_calls_on(node, session.opened) { Blame::Driver } else { Blame::Unknown };
+    let blame = if facts.sees_calls_on(node, session.opened) { volume.keeper() } else { Blame::Unknown };
     facts.mounts.get(node).into_iter().flat_map(Timeline::changes).flat_map(move |(at, before, after)| {
         (before.iter().filter(move |mount| volume.owns(mount) && (mount.is_target_of(pod) || mount.is_staging())))
             .filter(|mount| after.iter().all(|kept| kept.path != mount.path))
@@ -91,19 +91,29 @@ fn detachments<'a>(facts: &'a Facts, session: &'a SessionFacts, volume: &'a Volu
         // An attachment that ended before the pod was admitted belonged to an earlier pod, however late its watch.
         .filter(|attachment| attachment.at(session.opened).is_some_and(|state| state.life == Life::Live))
         .filter_map(|attachment| attachment.first(|state| state.life != Life::Live))
-        .map(|at| loss(at, Blame::Kubernetes, format!("its VolumeAttachment was deleted at {at}")));
+        .map(|at| loss(at, facts.controller(), format!("its VolumeAttachment was deleted at {at}")));
     let calls = (facts.calls.iter())
         .filter(move |call| call.is(Method::ControllerUnpublishVolume, volume) && call.is_on(node))
-        .map(|call| loss(call.at, Blame::Kubernetes, format!("ControllerUnpublishVolume was called at {}", call.at)));
+        .map(|call| loss(call.at, facts.controller(), format!("ControllerUnpublishVolume was called at {}", call.at)));
     objects.chain(calls)
 }
 
-fn claim_removal(facts: &Facts, session: &SessionFacts) -> Option<Loss> {
-    let site = facts.pods.get(&session.session.pod)?.latest().site;
-    let claims = facts.claims_of(&session.session.volume).filter(|claim| claim.latest().site == site);
-    let at =
-        claims.filter_map(|claim| claim.first(|state| state.life == Life::Gone)).find(|at| *at > session.opened)?;
-    Some(loss(at, Blame::Kubernetes, format!("its claim was removed at {at}")))
+/// What the storage controller must not do to the volume of a pod, unless a person has taken its protection off.
+fn reclamations(facts: &Facts, session: &SessionFacts, volume: &VolumeFacts) -> Vec<Loss> {
+    let Some(site) = facts.pods.get(&session.session.pod).map(|pod| pod.latest().site) else { return Vec::new() };
+    let removal = |kind: &str, uid: &String, gone: Option<At>| {
+        let at = gone.filter(|at| !facts.ordered(&Order::Unprotect(uid.clone()), *at))?;
+        Some(loss(at, facts.controller(), format!("its {kind} was removed at {at}")))
+    };
+    let claims = (facts.claims_of(volume.name()).filter(|claim| claim.latest().site == site))
+        .filter_map(|claim| removal("claim", &claim.latest().uid, claim.first(|state| state.life == Life::Gone)));
+    let pvs = (facts.pvs_of(volume).filter(|pv| pv.latest().site == site)).filter_map(|pv| {
+        removal("PV", &pv.latest().uid, pv.first(|state| state.life == Life::Gone && state.phase != "Released"))
+    });
+    let scrubs = (facts.scrubbers.values().filter(|scrubber| volume.has_pv(&scrubber.latest().pv)))
+        .map(Timeline::first_seen)
+        .map(|at| loss(at, facts.controller(), format!("a scrubber was started on it at {at}")));
+    claims.chain(pvs).chain(scrubs).collect()
 }
 
 fn failed_write(facts: &Facts, session: &SessionFacts) -> Option<Loss> {
@@ -111,8 +121,13 @@ fn failed_write(facts: &Facts, session: &SessionFacts) -> Option<Loss> {
         Outcome::Failed(error) => Some((*at, write.record, error)),
         _ => None,
     })?;
-    (!facts.storage_disturbed(&session.session.node, session.opened, at) && !facts.is_read_only(session))
-        .then(|| loss(at, Blame::Driver, format!("the write of record {record} failed at {at} with \"{error}\"")))
+    (!facts.storage_disturbed(&session.session.node, session.opened, at) && !facts.is_read_only(session)).then(|| {
+        loss(
+            at,
+            facts.volumes[&session.session.volume].keeper(),
+            format!("the write of record {record} failed at {at} with \"{error}\""),
+        )
+    })
 }
 
 /// A claim that is being deleted takes no new pod, or the pod could hold it for ever or lose it at any time.

@@ -9,8 +9,9 @@ pub(super) fn check(facts: &Facts) -> Vec<Finding> {
     let writes =
         facts.sessions.iter().flat_map(|s| s.writes.iter().map(|(_, w)| (w.record, s.session.volume.as_str())));
     let written_to: HashMap<u64, &str> = writes.collect();
-    let findings =
-        facts.sessions.iter().flat_map(|s| foreign_data(facts, s, &written_to).into_iter().chain(writable(facts, s)));
+    let findings = facts.sessions.iter().flat_map(|s| {
+        foreign_data(facts, s, &written_to).into_iter().chain(writable(facts, s)).chain(wrong_group(facts, s))
+    });
     findings.collect()
 }
 
@@ -27,11 +28,23 @@ fn foreign_data(facts: &Facts, reader: &SessionFacts, written_to: &HashMap<u64, 
                 format!("records {} of volume {owner}", ranges(strangers.iter().map(|(record, _)| *record)))
             }
             None if contents.foreign.is_empty() => return None,
-            None => format!("{} records of an earlier scenario", contents.foreign.len()),
+            None => format!("{} records from outside the scenario", contents.foreign.len()),
         };
         let message = format!("pod {name} on {node} read {volume} at {at} and found {what}");
-        Some(Finding::new(Rule::Isolation, Blame::Driver, *at, message))
+        // A static volume holds another's records if it was bound again with no scrub.
+        let unscrubbed = volume.spec.supply == Supply::Static && !strangers.is_empty();
+        Some(Finding::new(Rule::Isolation, if unscrubbed { facts.controller() } else { volume.keeper() }, *at, message))
     })
+}
+
+fn wrong_group(facts: &Facts, session: &SessionFacts) -> Option<Finding> {
+    let (at, Ownership { group, files, strays }) = session.ownership.as_ref().filter(|(_, found)| found.strays > 0)?;
+    let Session { name, volume, .. } = &session.session;
+    let message = format!(
+        "pod {name} has the group {group}, but {strays} of the {files} files of {} have not",
+        facts.volumes[volume]
+    );
+    Some(Finding::new(Rule::Isolation, Blame::Kubernetes, *at, message))
 }
 
 fn writable(facts: &Facts, session: &SessionFacts) -> Option<Finding> {

@@ -42,6 +42,10 @@ fn overlap(facts: &Facts, volume: &VolumeFacts, old: &SessionFacts, new: &Sessio
     let attached = facts.attachments.values().filter_map(|attachment| attachment.at(at));
     let attached_twice = attached.filter(|a| a.life == Life::Live && volume.has_pv(&a.pv)).count() > 1;
     let hazard = (shared_filesystem && !facts.begin.attaches).then_some(Hazard::SharedFilesystemWriters);
-    let blame = if hazard.is_some() || attached_twice || one_pod_only { Blame::Kubernetes } else { Blame::Driver };
+    let blame = match () {
+        () if attached_twice => facts.controller(),
+        () if hazard.is_some() || one_pod_only => Blame::Kubernetes,
+        () => Blame::Driver,
+    };
     Some(Finding { hazard, ..Finding::new(Rule::SingleWriter, blame, at, message) })
 }

@@ -1,7 +1,9 @@
 //! Each rule against the smallest histories that break it, and against their nearest lawful neighbours.
 
 mod calls;
+mod controller;
 mod data;
+mod hazards;
 mod lifecycle;
 mod story;
 mod verdicts;

@@ -59,7 +59,9 @@ impl Story {
             Story { entries: Vec::new(), disks: BTreeMap::new(), sessions: Vec::new(), calls: 0, record: 0 };
         story.add(Event::Begin(Begin { format: FORMAT, scenario: "story".into(), ..begin }));
         for node in ["a", "b"] {
-            story.add(Event::Node(Node { name: node.into(), life: Life::Live, ready: true })).mounts(node, &[]);
+            story
+                .add(Event::Node(Node { name: node.into(), life: Life::Live, ready: true, out_of_service: false }))
+                .mounts(node, &[]);
         }
         story.volume("data", None).clone()
     }

@@ -121,6 +121,25 @@ pub(crate) async fn watch_cluster(client: &Client, sinks: (&Arc<Recorder>, &Task
     tokio::try_join!(attachments, watch("nodes", Api::all(client.clone()), "", sinks, convert::node)).map(drop)
 }
 
+/// Kubernetes keeps scrubbers, and events about PVs, in the namespace `default`.
+pub(crate) async fn watch_static_pvs(client: &Client, namespace: &str, sinks: (&Arc<Recorder>, &Tasks)) -> Result<()> {
+    let (ours, also_ours) = (namespace.to_owned(), namespace.to_owned());
+    let pods = Api::namespaced(client.clone(), "default");
+    let scrubbers = watch("scrubbers", pods, "", sinks, move |pod, life| convert::scrubber(pod, life, &ours));
+    let about_ours = move |event: &k8s_openapi::api::core::v1::Event, life| {
+        convert::event(event, life)
+            .filter(|_| event.involved_object.name.as_ref().is_some_and(|pv| pv.starts_with(&also_ours)))
+    };
+    let events = watch(
+        "events",
+        Api::namespaced(client.clone(), "default"),
+        "involvedObject.kind=PersistentVolume",
+        sinks,
+        about_ours,
+    );
+    tokio::try_join!(scrubbers, events).map(drop)
+}
+
 /// Watches the objects of a scenario's namespace, and the PVs of its claims.
 pub(crate) async fn watch_namespace(
     client: &Client,
@@ -140,7 +159,15 @@ pub(crate) async fn watch_namespace(
         watch("pods", within(client, namespace), "", sinks, move |pod, life| convert::pod(pod, life, site)).boxed(),
         watch("claims", within(client, namespace), "", sinks, move |claim, life| convert::claim(claim, life, site))
             .boxed(),
-        watch("events", within(client, namespace), "type=Warning", sinks, convert::warning).boxed(),
+        watch("events", within(client, namespace), "type=Warning", sinks, convert::event).boxed(),
+        watch(
+            "events",
+            within(client, namespace),
+            "type=Normal,involvedObject.kind=PersistentVolumeClaim",
+            sinks,
+            convert::event,
+        )
+        .boxed(),
         watch("PVs", Api::all(client.clone()), "", sinks, move |pv, life| convert::pv(pv, life, site, &ours)).boxed(),
     ];
     if with_snapshots {

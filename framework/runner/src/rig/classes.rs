@@ -5,8 +5,8 @@ use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{Api, Client, ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 use volquake_cluster::{snapshots, user_error};
-use volquake_history::Policy;
-use volquake_scenario::{ClassSource, DriverDefinition, Filesystem, suggestion};
+use volquake_history::{Policy, Supply};
+use volquake_scenario::{ClassSource, DriverDefinition, Filesystem, NewClaim, Withheld, suggestion};
 
 use volquake_cluster::install::{RUN_LABEL, TEST_LABEL};
 
@@ -93,6 +93,20 @@ impl Classes {
                 .into_iter()
                 .for_each(|all| all.retain(|key, _| !key.eq_ignore_ascii_case("fstype")));
             class["parameters"]["csi.storage.k8s.io/fstype"] = json!(fs);
+        }
+        class
+    }
+
+    /// The class of a claim, whoever supplies its volume.
+    pub(crate) fn class_for(&self, namespace: &str, claim: &NewClaim) -> Value {
+        let mut class = self.storage_class(namespace, claim.policy, claim.fs);
+        if claim.class != Supply::Driver {
+            let provisioner = if claim.class == Supply::Static { "no-provisioner" } else { "host-path" };
+            class["metadata"]["name"] = format!("{namespace}-{provisioner}").into();
+            class = json!({"apiVersion": class["apiVersion"], "kind": class["kind"], "metadata": class["metadata"], "provisioner": format!("kubernetes.io/{provisioner}")});
+        }
+        if claim.withhold == Some(Withheld::Class) {
+            class["metadata"]["name"] = format!("{namespace}-late-{}", claim.name).into();
         }
         class
     }

@@ -64,7 +64,7 @@ impl Rig {
     pub async fn new(provider: &dyn Provider, subject: Arc<Subject>, image: String) -> Result<Self> {
         let redactor = Arc::new(Redactor::default());
         subject.manifests.of_kind("Secret").for_each(|secret| redactor.learn_secret(secret));
-        let lab = provider.lab(subject.backend.as_ref()).await?;
+        let lab = provider.lab(subject.backend.as_ref(), &subject.controller).await?;
         Ok(Rig { subject, lab, redactor, image, posts: Default::default() })
     }
 
@@ -200,6 +200,10 @@ impl Rig {
                 .shared
                 .clone()
                 .or_else(|| unless(sees_controller, "the socket of the driver's controller was not found")),
+            Capability::AutoFailover => unless(
+                !self.subject.controller.is_stock(),
+                "Kubernetes waits for a person to taint a node that is off; --controller reference does not",
+            ),
             Capability::Firewall => unless(post.has_firewall, "the node has no nft or no ip"),
             Capability::Snapshots => unless(post.has_snapshot_api, "the cluster has no snapshot API"),
             _ => None,

@@ -34,8 +34,11 @@ impl Scene<'_> {
         let volumes = Vec::from_iter(self.state.lock().volumes.keys().cloned());
         try_join_all(volumes.iter().map(|volume| self.read_back(volume))).await?;
         self.remove_snapshots().await?;
+        self.delete_static_pvs().await?;
         try_join_all(volumes.iter().map(|volume| self.dispose(volume))).await?;
         self.wait(Goal::Empty).await?;
+        self.confirm_hazard().await?;
+        self.remove_folders().await?;
         let sites = self.state.lock().sites.clone();
         for site in sites {
             let post = self.enter(site).await?;
@@ -83,6 +86,7 @@ impl Scene<'_> {
             let volume = &facts.volumes[name];
             let kept = |claim: &Claim| {
                 claim.site == site
+                    && claim.phase != "Lost"
                     && claim.life == Life::Live
                     && !facts.ordered(&Order::DeleteClaim(claim.uid.clone()), facts.now)
             };
@@ -110,6 +114,13 @@ impl Scene<'_> {
     /// Has Kubernetes and the driver delete the volume, whatever its policy was.
     async fn dispose(&self, name: &str) -> Result<()> {
         let state = self.volume(name)?;
+        if state.spec.class == Supply::Static {
+            return self.delete_claim(name).await;
+        }
+        // Neither cluster knows that the other's PV is the same volume.
+        if self.live_pvs(name).len() > 1 {
+            self.wait(Goal::Unstaged(name.into())).await?;
+        }
         if state.spec.policy == Policy::Retain && state.deleted_pv.is_none() && self.live_pvs(name).is_empty() {
             self.wait(Goal::Provisioned(name.into())).await?;
         }

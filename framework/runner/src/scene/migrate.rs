@@ -11,9 +11,9 @@ use volquake_history::*;
 use volquake_scenario::Import;
 
 use super::Scene;
+use crate::{BIND_COMPLETED, BOUND_BY_CONTROLLER};
 
-const BINDING_ANNOTATIONS: [&str; 3] =
-    ["pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller", "volume.kubernetes.io/selected-node"];
+const BINDING_ANNOTATIONS: [&str; 3] = [BIND_COMPLETED, BOUND_BY_CONTROLLER, "volume.kubernetes.io/selected-node"];
 
 /// What is left of an object's metadata in another cluster. Finalizers of sidecars that attached it there are not.
 pub(super) fn portable(metadata: &ObjectMeta) -> ObjectMeta {
@@ -36,7 +36,10 @@ impl Scene<'_> {
     }
 
     /// The PV goes first, and the controllers have done with it what they will before its claim arrives.
-    pub(super) async fn import(&self, Import { volume: name, cluster: site, as_is }: &Import) -> Result<()> {
+    pub(super) async fn import(
+        &self,
+        Import { volume: name, cluster: site, as_is, claim_only }: &Import,
+    ) -> Result<()> {
         let state = self.volume(name)?;
         let (mut volume, mut claim) = state.exported.context("the volume was not exported")?;
         (volume.metadata, volume.status, claim.metadata, claim.status) =
@@ -61,10 +64,12 @@ impl Scene<'_> {
         }
         let post = self.enter(*site).await?;
         self.survey().await?;
-        apply(&post.cluster.client, &post.classes.storage_class(&self.namespace, state.spec.policy, state.spec.fs), "")
-            .await?;
-        let made = self.global_api::<PersistentVolume>(*site).await?.create(&Default::default(), &volume).await?;
+        apply(&post.cluster.client, &post.classes.class_for(&self.namespace, &state.spec), "").await?;
         self.update_volume(name, |state| state.site = *site);
+        if *claim_only {
+            return self.create_claim(*site, &claim).await;
+        }
+        let made = self.global_api::<PersistentVolume>(*site).await?.create(&Default::default(), &volume).await?;
         let uid = made.uid().unwrap_or_default();
         self.wait(Goal::PvJudged(uid.clone())).await?;
         if self

@@ -1,6 +1,8 @@
 //! One scenario on one rig.
 
+mod controller_faults;
 mod ending;
+mod folders;
 mod migrate;
 mod node_faults;
 pub(crate) mod objects;
@@ -24,7 +26,7 @@ use serde_json::json;
 use volquake_agent::Wire;
 use volquake_cluster::{Node, Undo, install::TEST_LABEL};
 use volquake_history::*;
-use volquake_scenario::{BYSTANDER, Capability, DriverDefinition, NewClaim, NewPod, Role, Scenario, Step};
+use volquake_scenario::{BYSTANDER, Capability, DriverDefinition, NewClaim, NewPod, Role, Scenario, Step, Watch};
 
 use crate::{
     Rig,
@@ -61,6 +63,10 @@ struct State {
     /// For each active fault, the step that heals it and what the lab's journal holds for it.
     cures: Vec<(Step, Option<Undo>)>,
     held_open: BTreeMap<String, Wire>,
+    lags: BTreeMap<Watch, Wire>,
+    killer: Option<controller_faults::Killer>,
+    /// The static ones.
+    pvs: Vec<String>,
     verifiers: usize,
     bystander_writes: bool,
 }
@@ -98,6 +104,7 @@ impl<'a> Scene<'a> {
             tags: scenario.tags.clone(),
             known: scenario.known,
             attaches: rig.first().attaches,
+            other_controller: !rig.subject.controller.is_stock(),
         };
         recorder.record(Event::Begin(begin));
         let tasks = Tasks::default();
@@ -136,6 +143,11 @@ impl<'a> Scene<'a> {
     }
 
     async fn perform_all(&self) -> Result<()> {
+        if self.scenario.all_steps().into_iter().any(Step::taps_controller)
+            && let Ok(control_plane) = self.control_plane()
+        {
+            control_plane.tap().await?;
+        }
         self.enter(Site::First).await?;
         self.survey().await?;
         self.claim(&NewClaim { name: BYSTANDER.into(), ..NewClaim::default() }).await?;
@@ -223,6 +235,7 @@ impl<'a> Scene<'a> {
 
     /// Whether the next scenario would find the rig as a new one is.
     pub(crate) fn leaves_rig_fresh(&self) -> bool {
-        self.rig.first().cluster.restarts_promptly || self.recorder.read(wait::plugin_kills) == 0
+        let prompt = self.rig.first().cluster.restarts_promptly;
+        self.recorder.read(|facts| facts.stalls.is_empty() && (prompt || wait::plugin_kills(facts) == 0))
     }
 }

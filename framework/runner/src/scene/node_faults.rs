@@ -1,10 +1,10 @@
-//! Faults that hit a node or the control plane, and their cures.
+//! Faults that hit a node, and their cures.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1 as core;
-use volquake_cluster::{Undo, faults};
-use volquake_history::{Event, FaultKind as Kind, Goal, Lack};
-use volquake_scenario::{Component, Link, Role, Step};
+use volquake_cluster::{Node, Undo, controller::report_power, faults};
+use volquake_history::{Event, FaultKind as Kind, Goal, Lack, Life, Order, Pod, Supply, Timeline};
+use volquake_scenario::{Capability, Link, Role, Step};
 
 use super::Scene;
 
@@ -44,13 +44,20 @@ impl Scene<'_> {
                 kubelet_is_back().await
             }
             Step::SyncDisk(_) => faults::sync_disk(node).await,
-            Step::PowerOff(_) => {
+            Step::PowerOff(_) | Step::ShutDown(_) => {
                 if let Some(reason) = node.power_caveat() {
                     self.recorder
                         .record(Event::LeftOut(Lack { capability: "true-power-loss".into(), reason: reason.into() }));
                 }
                 begin(Kind::PowerOff, Step::PowerOn(role), Undo::PowerOn(name())).await?;
+                if matches!(step, Step::ShutDown(_)) {
+                    self.shut_down(node).await?;
+                }
                 node.power_off().await?;
+                if self.fences() {
+                    begin(Kind::OutOfService, Step::Untaint(role), Undo::Untaint(name())).await?;
+                    report_power(&cluster.client, node.name(), true).await?;
+                }
                 // A reboot starts the kubelet and clears the firewall.
                 for to in [Link::Api, Link::Storage] {
                     self.end_fault(cut_kind(to), node.name(), Some(&Step::Reconnect { node: role, to })).await?;
@@ -58,6 +65,9 @@ impl Scene<'_> {
                 kubelet_is_back().await
             }
             Step::PowerOn(_) => {
+                if self.fences() {
+                    report_power(&cluster.client, node.name(), false).await?;
+                }
                 node.power_on().await?;
                 self.watch_node(node).await?;
                 end(Kind::PowerOff).await?;
@@ -82,6 +92,10 @@ impl Scene<'_> {
             Step::TaintOutOfService(_) => {
                 begin(Kind::OutOfService, Step::Untaint(role), Undo::Untaint(name())).await?;
                 faults::set_out_of_service(&cluster.client, node.name(), true).await
+            }
+            Step::Untaint(_) if self.fences() => {
+                self.wait(Goal::InService(name())).await?;
+                end(Kind::OutOfService).await
             }
             Step::Untaint(_) => {
                 faults::set_out_of_service(&cluster.client, node.name(), false).await?;
@@ -109,11 +123,25 @@ impl Scene<'_> {
         }
     }
 
-    pub(super) async fn kill_process(&self, component: Component) -> Result<()> {
-        let control_plane =
-            self.rig.first().cluster.control_plane.as_ref().context("the control plane is out of reach")?;
-        self.begin_fault(Kind::KillControlPlane, &component.to_string(), None).await?;
-        control_plane.kill(component).await?;
-        self.end_fault(Kind::KillControlPlane, &component.to_string(), None).await
+    /// Whether the storage controller is shown which nodes are off, and so may take them out of service.
+    fn fences(&self) -> bool {
+        self.scenario.needs.contains(&Capability::AutoFailover)
+    }
+
+    /// The kubelet ends the node's pods, and must have their volumes unpublished before it ends the driver's.
+    async fn shut_down(&self, node: &dyn Node) -> Result<()> {
+        let running = |pod: &&Pod| pod.life == Life::Live && pod.node.as_deref() == Some(node.name());
+        let pods = self.recorder.read(|facts| {
+            let by_driver = |pod: &&Pod| facts.volumes[&pod.volume].spec.supply == Supply::Driver;
+            Vec::from_iter(
+                facts.pods.values().map(Timeline::latest).filter(running).map(|pod| (pod.uid.clone(), by_driver(&pod))),
+            )
+        });
+        pods.iter().for_each(|(uid, _)| _ = self.recorder.record(Event::Order(Order::DeletePod(uid.clone()))));
+        faults::begin_shutdown(node).await?;
+        for (uid, _) in pods.into_iter().filter(|(_, by_driver)| *by_driver) {
+            self.wait(Goal::Unpublished(uid)).await?;
+        }
+        faults::await_halt(node, self.rig.first().cluster.slowness).await
     }
 }

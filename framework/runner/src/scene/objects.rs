@@ -10,19 +10,21 @@ use kube::{
     api::{DynamicObject, ListParams},
 };
 use serde_json::{Value, json};
-use volquake_agent::workload::CONTROL_VOLUME;
+use volquake_agent::workload::{CONTROL_VOLUME, SCRATCH};
 use volquake_cluster::snapshots;
-use volquake_history::Access;
+use volquake_history::{Access, Supply};
 use volquake_scenario::{DriverDefinition, Filesystem, NewClaim, NewPod};
 
 use volquake_cluster::install::{TEST_LABEL, ignore_missing, on_nodes};
 
-use crate::POD_LABEL;
+use crate::{BIND_COMPLETED, POD_LABEL};
 
 /// Room for the workload's 16 MiB, and the least that `mkfs.xfs` accepts.
 const LEAST_BYTES: u64 = 64 << 20;
 const LEAST_XFS_BYTES: u64 = 320 << 20;
-const USER: u32 = 65_532;
+pub(super) const USER: u32 = 65_532;
+pub(super) const SUB_PATH: &str = "inner";
+pub(super) const SECRET: &str = "shared";
 
 pub(crate) fn new_namespace_name() -> String {
     format!("volquake-{:08x}", rand::random::<u32>())
@@ -51,7 +53,7 @@ pub(crate) fn claim(
     definition: &DriverDefinition,
 ) -> Result<PersistentVolumeClaim> {
     let required = &definition.required_access_modes;
-    let modes = if spec.access == Access::ReadWriteOnce && !required.is_empty() {
+    let modes = if spec.access == Access::ReadWriteOnce && spec.class == Supply::Driver && !required.is_empty() {
         json!(required)
     } else {
         json!([spec.access])
@@ -61,8 +63,16 @@ pub(crate) fn claim(
         (_, Some(snapshot)) => json!({"apiGroup": snapshots::GROUP, "kind": "VolumeSnapshot", "name": snapshot}),
         _ => Value::Null,
     };
+    let mut annotations = json!({});
+    // With a node chosen, Kubernetes would look at no static PV.
+    if spec.class == Supply::Driver {
+        annotations["volume.kubernetes.io/selected-node"] = node.into();
+    }
+    if spec.was_bound {
+        annotations[BIND_COMPLETED] = "yes".into();
+    }
     Ok(serde_json::from_value(json!({
-        "metadata": {"name": spec.name, "annotations": {"volume.kubernetes.io/selected-node": node}},
+        "metadata": {"name": spec.name, "annotations": annotations},
         "spec": {
             "accessModes": modes,
             "dataSource": source,
@@ -79,6 +89,7 @@ pub(super) struct PodSettings<'a> {
     pub nonce: u64,
     pub block: bool,
     pub root: bool,
+    pub floods: bool,
     /// The first is preferred.
     pub nodes: &'a [&'a str],
 }
@@ -92,11 +103,26 @@ pub(super) fn workload(pod: &NewPod, settings: &PodSettings) -> Value {
         arguments.push("--block".into());
         devices.push(json!({"name": "data", "devicePath": "/data"}));
     } else {
-        mounts.push(json!({"name": "data", "mountPath": "/data", "readOnly": pod.read_only, "subPath": pod.sub_path.then_some("inner")}));
+        mounts.push(json!({"name": "data", "mountPath": "/data", "readOnly": pod.read_only, "subPath": pod.sub_path.then_some(SUB_PATH)}));
     }
     let mut security = json!({"seccompProfile": {"type": "RuntimeDefault"}});
     if !settings.root {
         security = json!({"seccompProfile": security["seccompProfile"], "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER});
+    }
+    if let Some(group) = pod.fs_group {
+        (security["fsGroup"], security["fsGroupChangePolicy"]) = (group.into(), json!(pod.fs_group_change));
+    }
+    let mut volumes = vec![
+        json!({"name": CONTROL_VOLUME, "emptyDir": {"medium": "Memory"}}),
+        json!({"name": "data", "persistentVolumeClaim": {"claimName": pod.volume, "readOnly": pod.read_only}}),
+    ];
+    if pod.secret {
+        volumes.push(json!({"name": SECRET, "secret": {"secretName": SECRET}}));
+        mounts.push(json!({"name": SECRET, "mountPath": "/secret"}));
+    }
+    if settings.floods {
+        volumes.push(json!({"name": "scratch", "emptyDir": {}}));
+        mounts.push(json!({"name": "scratch", "mountPath": SCRATCH}));
     }
     let labels = json!({TEST_LABEL: settings.namespace, POD_LABEL: pod.name});
     let spec = json!({
@@ -116,10 +142,7 @@ pub(super) fn workload(pod: &NewPod, settings: &PodSettings) -> Value {
             "volumeMounts": mounts,
             "volumeDevices": devices,
         }],
-        "volumes": [
-            {"name": CONTROL_VOLUME, "emptyDir": {"medium": "Memory"}},
-            {"name": "data", "persistentVolumeClaim": {"claimName": pod.volume, "readOnly": pod.read_only}},
-        ],
+        "volumes": volumes,
     });
     let metadata = json!({"name": pod.name, "labels": labels});
     match pod.stateful_set {

@@ -12,7 +12,8 @@ use super::{
     objects::{self, PodSettings},
 };
 use crate::workload::VERIFIER;
-use volquake_cluster::install::ignore_missing;
+use serde_json::json;
+use volquake_cluster::install::{apply, ignore_missing};
 
 /// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
 const WRITES: usize = 16;
@@ -20,15 +21,15 @@ const WRITES: usize = 16;
 impl Scene<'_> {
     pub(super) async fn start_pod(&self, pod: &NewPod) -> Result<()> {
         self.update_volume(&pod.volume, |volume| volume.sub_path = pod.sub_path);
-        let block = self.volume(&pod.volume)?.spec.block;
+        let claim = self.volume(&pod.volume)?.spec;
+        let block = claim.block;
         let mut nodes = vec![self.node(pod.node).await?.name()];
         if pod.stateful_set {
             nodes.push(self.node(if pod.node == Role::A { Role::B } else { Role::A }).await?.name());
         }
         // The scheduler backs off from a pod whose claim is still being provisioned.
-        if !self.recorder.read(|facts| facts.active_faults().any(|fault| fault.kind == FaultKind::Trap))
-            || !pod.background
-        {
+        let trapped = self.recorder.read(|facts| facts.active_faults().any(|fault| fault.kind == FaultKind::Trap));
+        if !pod.background || !(trapped || claim.withhold.is_some() || claim.class == Supply::Static) {
             self.wait(Goal::Bound(pod.volume.clone())).await?;
         }
         let root = self.needs_root(block);
@@ -38,9 +39,14 @@ impl Scene<'_> {
             nonce: self.nonce,
             block,
             root,
+            floods: self.scenario.all_steps().contains(&&Step::Flood(pod.name.clone())),
             nodes: &nodes,
         };
         let (object, site) = (objects::workload(pod, &settings), pod.node.site());
+        if pod.secret && !self.state.lock().pods.values().any(|other| other.secret) {
+            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": objects::SECRET}, "stringData": {"key": "value"}});
+            apply(&self.enter(site).await?.cluster.client, &secret, &self.namespace_in(site)).await?;
+        }
         self.state.lock().pods.insert(pod.name.clone(), pod.clone());
         if pod.stateful_set {
             self.api::<StatefulSet>(site).await?.create(&Default::default(), &serde_json::from_value(object)?).await?;
@@ -65,7 +71,7 @@ impl Scene<'_> {
         self.wait(Goal::Writing { pod: pod.to_owned(), after, count: WRITES }).await
     }
 
-    fn pod(&self, name: &str) -> Result<Pod> {
+    pub(super) fn pod(&self, name: &str) -> Result<Pod> {
         self.recorder
             .read(|facts| facts.pod_named(name).cloned())
             .with_context(|| format!("pod {name} does not exist yet"))
@@ -153,6 +159,26 @@ impl Scene<'_> {
     pub(super) async fn free(&self, name: &str) -> Result<()> {
         self.recorder.record(Event::Order(Order::Free(self.pod(name)?.volume)));
         self.workloads.ask(name, Op::Free).await
+    }
+
+    pub(super) async fn audit(&self, name: &str) -> Result<()> {
+        let group = self.state.lock().pods.get(name).and_then(|pod| pod.fs_group).unwrap_or(objects::USER);
+        let found = self.workloads.ask(name, Op::Audit(group)).await?;
+        let session = self.recorder.read(|facts| facts.sessions.iter().rposition(|open| open.session.name == name));
+        self.recorder.record(Event::Ownership { session: session.context("the pod has not started")?, found });
+        Ok(())
+    }
+
+    pub(super) async fn flood(&self, name: &str) -> Result<()> {
+        self.begin_fault(FaultKind::Flood, name, Some((Step::Calm(name.into()), None))).await?;
+        self.workloads.ask(name, Op::Flood(true)).await
+    }
+
+    pub(super) async fn calm(&self, name: &str) -> Result<()> {
+        if self.pod(name)?.life == Life::Live {
+            self.workloads.ask::<()>(name, Op::Flood(false)).await?;
+        }
+        self.end_fault(FaultKind::Flood, name, Some(&Step::Calm(name.into()))).await
     }
 
     /// Waits for a full unstage, then reads the volume in a new pod. With `stop`, that pod is gone on return.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, future::BoxFuture};
+use volquake_agent::workload::Op;
 use volquake_cluster::Undo;
 use volquake_history::*;
 use volquake_scenario::{BYSTANDER, Capability, Step, Wait};
@@ -39,14 +40,18 @@ impl Scene<'_> {
 
     async fn step(&self, step: &Step) -> Result<()> {
         use Step::*;
-        if !matches!(step, Claim(_) | StartPod(_)) {
+        if !matches!(step, Claim(_) | Pv(_) | StartPod(_)) {
             self.await_bystander().await?;
         }
         self.check_consent(step).await?;
         match step {
             Claim(claim) => self.claim(claim).await,
             DeleteClaim(volume) => self.delete_claim(volume).await,
-            DeletePv(volume) => self.delete_pv(volume).await,
+            ForceDeleteClaim(volume) => self.force_delete_claim(volume).await,
+            DeletePv(name) => self.delete_pv(name, false).await,
+            ForceDeletePv(name) => self.delete_pv(name, true).await,
+            Pv(pv) => self.make_pv(pv).await,
+            Submit(volume) => self.submit(volume).await,
             Export(volume) => self.export(volume).await,
             Import(import) => self.import(import).await,
             Snapshot { name, volume } => self.snapshot(name, volume).await,
@@ -63,6 +68,18 @@ impl Scene<'_> {
             HoldOpen(pod) => self.hold_open(pod).await,
             Close(pod) => self.close(pod).await,
 
+            Populate { pod, files } => self.workloads.ask(pod, Op::Populate(*files)).await,
+            Audit(pod) => self.audit(pod).await,
+            Flood(pod) => self.flood(pod).await,
+            Calm(pod) => self.calm(pod).await,
+            SwapSubPath(pv) => self.swap_sub_path(pv).await,
+            RestoreSubPath(pv) => self.restore_sub_path(pv).await,
+            KillController { after_writes, times } => self.kill_at_writes(*after_writes, *times).await,
+            SpareController => self.spare_controller().await,
+            LagController { watch, by } => self.lag(*watch, *by).await,
+            CatchUp(watch) => self.catch_up(*watch).await,
+            StartRival | StopRival => self.set_rival(*step == StartRival).await,
+            Obstruct(obstacle) | Clear(obstacle) => self.set_obstacle(obstacle, matches!(step, Obstruct(_))).await,
             KillProcess(component) => self.kill_process(*component).await,
             KillPlugin(plugin) => self.restart_plugin(*plugin, FaultKind::KillPlugin).await,
             RollPlugin(plugin) => self.restart_plugin(*plugin, FaultKind::RollPlugin).await,
@@ -134,9 +151,24 @@ impl Scene<'_> {
         self.recorder.read(|facts| facts.faults.iter().rfind(|span| test(&span.fault)).map_or(At(0), |span| span.began))
     }
 
+    /// Of the newest PV, or else claim, or else pod, that the scenario calls so.
+    pub(super) fn uid_of(&self, name: &str) -> Result<String> {
+        let uid = self.recorder.read(|facts| {
+            let claim = facts.claims_of(name).max_by_key(|claim| claim.first_seen()).map(|claim| &claim.latest().uid);
+            (facts
+                .pv_named(&self.pv_name(name))
+                .map(|pv| &pv.uid)
+                .or(claim)
+                .or(facts.pod_named(name).map(|pod| &pod.uid)))
+            .cloned()
+        });
+        uid.with_context(|| format!("{name} does not exist yet"))
+    }
+
     async fn wait_for(&self, wait: &Wait) -> Result<()> {
         let goal = match wait.clone() {
             Wait::Writes(pod) => return self.await_writes(&pod, self.recorder.now()).await,
+            Wait::Read(pod) => Goal::Read { pod },
             Wait::Decided(pod) => Goal::Decided { pod },
             Wait::Reconciled(pod) => Goal::Reconciled {
                 pod,
@@ -156,6 +188,15 @@ impl Scene<'_> {
                 return Ok(());
             }
             Wait::Bound(volume) => Goal::Bound(volume),
+            Wait::Lost(volume) => Goal::Lost(volume),
+            Wait::Available(pv) => Goal::Available(self.pv_name(&pv)),
+            Wait::Scrubbing(pv) => Goal::Scrubbing(self.pv_name(&pv)),
+            Wait::Matched(pairs) => Goal::Matched(pairs),
+            Wait::Explained(name) => Goal::Explained { uid: self.uid_of(&name)?, name },
+            Wait::Warned { about: name, times } => {
+                Goal::Warned { uid: self.uid_of(&name)?, name, after: self.last_fault(|_| true), times }
+            }
+            Wait::Elapsed(time) => return self.let_pass(time).await,
             Wait::Unstaged(volume) => Goal::Unstaged(volume),
             Wait::Released(volume) => Goal::Released(volume),
             Wait::Reclaimed(volume) => Goal::Reclaimed(volume),

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use kube::{ResourceExt, api::Patch};
+use kube::{Api, ResourceExt, api::Patch};
 use serde_json::json;
 use volquake_cluster::{install::apply, snapshots};
 use volquake_history::*;
-use volquake_scenario::{BYSTANDER, NewClaim, Role};
+use volquake_scenario::{BYSTANDER, NewClaim, Role, Withheld};
 
 use super::{Scene, objects};
 use volquake_cluster::install::ignore_missing;
@@ -52,24 +52,43 @@ impl Scene<'_> {
         source.inspect(|source| self.workloads.inherit_slots(&spec.name, &source.spec.name));
         let state =
             VolumeState { spec: spec.clone(), bytes, sub_path, site: Site::First, exported: None, deleted_pv: None };
-        let shared =
-            spec.access == Access::ReadWriteOnce && self.definition().required_access_modes.contains("ReadWriteMany");
+        let shared = spec.access == Access::ReadWriteOnce
+            && spec.class == Supply::Driver
+            && self.definition().required_access_modes.contains("ReadWriteMany");
         let access = if shared { Access::ReadWriteMany } else { spec.access };
         if shared && spec.name != BYSTANDER {
             let reason = "RequiredAccessModes makes every volume ReadWriteMany".into();
             self.recorder.record(Event::LeftOut(Lack { capability: "read-write-once".into(), reason }));
         }
         self.state.lock().volumes.insert(spec.name.clone(), state);
-        self.recorder.record(Event::Volume(Volume { name: spec.name.clone(), access, block: spec.block, origin }));
+        self.recorder.record(Event::Volume(Volume {
+            name: spec.name.clone(),
+            access,
+            block: spec.block,
+            origin,
+            supply: spec.class,
+        }));
 
-        let post = self.enter(Site::First).await?;
-        let class = post.classes.storage_class(&self.namespace, spec.policy, spec.fs);
-        apply(&post.cluster.client, &class, "").await?;
-        self.create_claim(
-            Site::First,
-            &objects::claim(spec, bytes, &class, self.node(Role::A).await?.name(), self.definition())?,
-        )
-        .await
+        self.make_parts(&spec.name, |part| spec.withhold != Some(part)).await
+    }
+
+    pub(super) async fn submit(&self, name: &str) -> Result<()> {
+        let withheld = self.volume(name)?.spec.withhold;
+        self.make_parts(name, |part| withheld == Some(part)).await
+    }
+
+    async fn make_parts(&self, name: &str, wanted: impl Fn(Withheld) -> bool) -> Result<()> {
+        let (post, VolumeState { spec, bytes, .. }) = (self.enter(Site::First).await?, self.volume(name)?);
+        let class = post.classes.class_for(&self.namespace, &spec);
+        if wanted(Withheld::Class) {
+            apply(&post.cluster.client, &class, "").await?;
+        }
+        if wanted(Withheld::Claim) {
+            let mut claim = objects::claim(&spec, bytes, &class, self.node(Role::A).await?.name(), self.definition())?;
+            claim.spec.get_or_insert_default().volume_name = spec.pv.map(|pv| self.pv_name(&pv));
+            self.create_claim(Site::First, &claim).await?;
+        }
+        Ok(())
     }
 
     /// Returns once the history shows it, so that later waits do not take it for gone.
@@ -103,18 +122,39 @@ impl Scene<'_> {
         })
     }
 
-    pub(super) async fn delete_pv(&self, name: &str) -> Result<()> {
-        let site = self.volume(name)?.site;
+    /// Without `force`, a PV that is not bound is gone on return.
+    pub(super) async fn delete_pv(&self, name: &str, force: bool) -> Result<()> {
+        let site = self.volume(name).map_or(Site::First, |volume| volume.site);
         let api = self.global_api::<PersistentVolume>(site).await?;
-        for pv in self.live_pvs(name).into_iter().filter(|pv| pv.site == site) {
+        let own = self.recorder.read(|facts| facts.pv_named(&self.pv_name(name)).cloned());
+        for pv in self.live_pvs(name).into_iter().filter(|pv| pv.site == site).chain(own) {
             let saved = api.get_opt(&pv.name).await?;
             self.update_volume(name, |volume| volume.deleted_pv = saved);
             ignore_missing(api.delete(&pv.name, &Default::default()).await)?;
-            if pv.phase != "Bound" {
+            if force {
+                self.unprotect(&api, &pv.name, pv.uid, "kubernetes.io/pv-protection").await?;
+            } else if pv.phase != "Bound" {
                 self.wait(Goal::PvGone(pv.uid)).await?;
             }
         }
         Ok(())
+    }
+
+    pub(super) async fn force_delete_claim(&self, name: &str) -> Result<()> {
+        let site = self.volume(name)?.site;
+        let api = self.api::<PersistentVolumeClaim>(site).await?;
+        let uid = api.get(name).await?.uid().unwrap_or_default();
+        self.delete_claim(name).await?;
+        self.unprotect(&api, name, uid, "kubernetes.io/pvc-protection").await
+    }
+
+    async fn unprotect<K>(&self, api: &Api<K>, name: &str, uid: String, finalizer: &str) -> Result<()>
+    where
+        K: Clone + std::fmt::Debug + serde::de::DeserializeOwned,
+    {
+        self.recorder.record(Event::Order(Order::Unprotect(uid)));
+        let patch = Patch::Strategic(json!({"metadata": {"$deleteFromPrimitiveList/finalizers": [finalizer]}}));
+        ignore_missing(api.patch(name, &Default::default(), &patch).await)
     }
 
     pub(super) async fn snapshot(&self, name: &str, volume: &str) -> Result<()> {

@@ -17,6 +17,10 @@ const PROBE_EVERY: Duration = Duration::from_millis(250);
 const INVENTORY_EVERY: Duration = Duration::from_secs(1);
 /// No setting shortens the pod garbage collector's period, or a client's back-off after it was cut off.
 const KUBERNETES_DELAYS: Duration = Duration::from_secs(50);
+/// The kubelet's longest pause before it tries a volume again. Until then, it doubles with each failure.
+const LONGEST_BACK_OFF: f64 = 122.0;
+/// The kubelet looks for orphans every 2 s.
+const HAZARD_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) fn plugin_kills(facts: &Facts) -> usize {
     facts
@@ -34,7 +38,7 @@ impl Scene<'_> {
             Goal::Bound(volume) if facts.volumes.get(volume).is_some_and(|volume| volume.spec.origin.is_some()) => {
                 timeouts.data_source_provision
             }
-            Goal::Bound(_) | Goal::Expanded { .. } => timeouts.claim_provision,
+            Goal::Bound(_) | Goal::Matched(_) | Goal::Expanded { .. } => timeouts.claim_provision,
             Goal::PodGone(_) | Goal::CleanedUp(_) | Goal::Unstaged(_) => timeouts.pod_delete,
             Goal::Released(_) => timeouts.pv_reclaim,
             Goal::Empty if !facts.snapshots.is_empty() => timeouts.pv_delete + timeouts.snapshot_delete,
@@ -47,7 +51,14 @@ impl Scene<'_> {
         let delayed = facts
             .faults
             .iter()
-            .any(|span| matches!(span.fault.kind, OutOfService | CutApi | Freeze | KillControlPlane));
+            .any(|span| matches!(span.fault.kind, OutOfService | CutApi | Freeze | KillControlPlane))
+// Without its claim, a deleted pod's volume is found only by a sweep each minute.
+|| facts.orders.iter().any(|(_, order)| matches!(order, Order::Unprotect(_)));
+        let traps = facts.faults.iter().filter(|span| span.fault.kind == FaultKind::Trap);
+        let back_off = traps
+            .filter_map(|span| Some(span.healed?.seconds_since(span.began)))
+            .fold(0.0, f64::max)
+            .min(LONGEST_BACK_OFF);
         // The kubelet waits 10 s before a container's second restart, and twice as long each time, up to 5 minutes.
         let crash_loop = match plugin_kills(facts) {
             kills if kills == 0 || self.rig.first().cluster.restarts_promptly => 0,
@@ -56,30 +67,57 @@ impl Scene<'_> {
         own * self.rig.first().cluster.slowness
             + if delayed { KUBERNETES_DELAYS } else { Duration::ZERO }
             + Duration::from_secs(crash_loop)
+            + Duration::from_secs_f64(back_off)
     }
 
     /// Halts the scenario at the goal's deadline, or sooner once the history shows a failure or a crash.
     pub(super) async fn wait(&self, goal: Goal) -> Result<()> {
-        let needs_probes =
-            matches!(goal, Goal::CleanedUp(_) | Goal::Reclaimed(_) | Goal::Expanded { .. } | Goal::Empty);
+        self.wait_until(goal, Goal::is_met, None).await
+    }
+
+    /// Gives the declared hazard's leftovers a last while to go, and then records them.
+    pub(super) async fn confirm_hazard(&self) -> Result<()> {
+        if self.recorder.read(|facts| Goal::Empty.is_met_in_full(facts)) {
+            return Ok(());
+        }
+        let limit = Some(HAZARD_LIMIT * self.rig.first().cluster.slowness);
+        self.wait_until(Goal::Empty, Goal::is_met_in_full, limit)
+            .await
+            .or_else(|error| if error.is::<Halt>() { self.halt_if_decided() } else { Err(error) })
+    }
+
+    pub(super) async fn let_pass(&self, time: Duration) -> Result<()> {
+        let end = Instant::now() + time;
+        while Instant::now() < end {
+            self.halt_if_decided()?;
+            tokio::time::sleep_until(end.min(Instant::now() + 4 * JUDGE_EVERY)).await;
+        }
+        Ok(())
+    }
+
+    async fn wait_until(&self, goal: Goal, is_met: fn(&Goal, &Facts) -> bool, limit: Option<Duration>) -> Result<()> {
+        let needs_probes = match &goal {
+            Goal::Bound(name) => self.volume(name)?.spec.class == Supply::HostPath,
+            _ => matches!(goal, Goal::CleanedUp(_) | Goal::Reclaimed(_) | Goal::Expanded { .. } | Goal::Empty),
+        };
         let (started, mut changes) = (Instant::now(), self.recorder.changes());
         let (mut next_probe, mut next_judgement) = (started, started + JUDGE_EVERY);
         loop {
-            let mut met = self.recorder.read(|facts| goal.is_met(facts));
+            let mut met = self.recorder.read(|facts| is_met(&goal, facts));
             if needs_probes && (met || Instant::now() >= next_probe) {
                 self.survey().await?;
                 if let Goal::Expanded { volume, .. } = &goal {
                     self.measure_volume(volume).await;
                 }
                 take_inventory(self.rig, &self.recorder).await?;
-                (met, next_probe) = (self.recorder.read(|facts| goal.is_met(facts)), Instant::now() + PROBE_EVERY);
+                (met, next_probe) = (self.recorder.read(|facts| is_met(&goal, facts)), Instant::now() + PROBE_EVERY);
             }
             if met {
                 return Ok(());
             }
             if Instant::now() >= next_judgement {
                 self.halt_if_decided()?;
-                if started.elapsed() > self.recorder.read(|facts| self.limit(&goal, facts)) {
+                if started.elapsed() > limit.unwrap_or_else(|| self.recorder.read(|facts| self.limit(&goal, facts))) {
                     self.recorder
                         .read(down_by_itself)
                         .map(|node| self.recorder.record(Event::Crash(format!("{node} became NotReady"))));
@@ -96,8 +134,9 @@ impl Scene<'_> {
     fn halt_if_decided(&self) -> Result<()> {
         let now = self.recorder.now();
         // A finding stands once the watches have caught up with it.
-        let failed =
-            |facts: &Facts| findings(facts).iter().any(|finding| !facts.expects(finding) && finding.t.plus_lag() < now);
+        let failed = |facts: &Facts| {
+            findings(facts).iter().any(|finding| !facts.expects(finding.hazard) && finding.t.plus_lag() < now)
+        };
         let decided =
             self.recorder.read(|facts| !facts.crashes.is_empty() || !facts.troubles.is_empty() || failed(facts));
         if decided { Err(Halt.into()) } else { Ok(()) }
@@ -130,7 +169,7 @@ impl Scene<'_> {
                 }
             }
         }
-        Ok(())
+        self.survey_folders().await
     }
 
     /// Lists the backend's volumes for as long as it runs, so that a volume's end has a time.

@@ -1,5 +1,8 @@
 //! States that the runner waits for. A missed goal is judged by what was still pending.
 
+mod cause;
+mod controller;
+
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -26,7 +29,7 @@ pub enum Goal {
         pod: String,
         after: At,
     },
-    /// The watches have shown the pod or claim with this UID.
+    /// The watches have shown the pod, claim or PV with this UID.
     Seen(String),
     /// The controllers have given the PV with this UID a phase.
     PvJudged(String),
@@ -40,6 +43,29 @@ pub enum Goal {
     /// The named volume is neither mounted, staged nor attached anywhere.
     Unstaged(String),
     Bound(String),
+    Lost(String),
+    /// The PV of that name is free, or only reserved.
+    Available(String),
+    /// This many static PVs and claims point at each other, and no other PV points at such a claim.
+    Matched(usize),
+    /// A scrubber runs on the PV of that name.
+    Scrubbing(String),
+    /// The claim or the PV with this UID has an event.
+    Explained {
+        name: String,
+        uid: String,
+    },
+    /// The object with this UID has had this many warnings since `after`.
+    Warned {
+        name: String,
+        uid: String,
+        after: At,
+        times: usize,
+    },
+    /// The volume of the pod with this UID was unpublished.
+    Unpublished(String),
+    /// The node is Ready, and has no out-of-service taint.
+    InService(String),
     /// The named volume's claims are gone and its PVs are released.
     Released(String),
     /// The named volume is destroyed.
@@ -79,16 +105,22 @@ pub struct Pending {
     pub rule: Option<Rule>,
     pub blame: Blame,
     pub what: String,
+    pub hazard: Option<Hazard>,
 }
 
 impl Pending {
     pub(crate) fn new(rule: Rule, blame: Blame, what: String) -> Self {
-        Pending { rule: Some(rule), blame, what }
+        Pending { rule: Some(rule), blame, what, hazard: None }
     }
 }
 
 impl Goal {
+    /// What the scenario's declared hazard leaves behind does not count.
     pub fn is_met(&self, facts: &Facts) -> bool {
+        self.pending(facts).iter().all(|item| facts.expects(item.hazard))
+    }
+
+    pub fn is_met_in_full(&self, facts: &Facts) -> bool {
         self.pending(facts).is_empty()
     }
 
@@ -128,7 +160,7 @@ impl Goal {
                 unless(facts.pod_named(pod).is_some_and(answered), &what)
             }
             Goal::Seen(uid) => ineffective(
-                facts.pods.contains_key(uid) || facts.claims.contains_key(uid),
+                facts.pods.contains_key(uid) || facts.claims.contains_key(uid) || facts.pvs.contains_key(uid),
                 format!("no watch has shown {uid}"),
             ),
             Goal::PvJudged(uid) => {
@@ -149,17 +181,32 @@ impl Goal {
             }
             Goal::CleanedUp(uid) => residue::of_pod(facts, uid),
             Goal::Unstaged(volume) => facts.volumes.get(volume).map_or_else(Vec::new, |v| residue::on_nodes(facts, v)),
-            Goal::Bound(volume) => {
-                let live = || facts.claims_of(volume).map(Timeline::latest).filter(|claim| claim.life != Life::Gone);
-                let linked = facts.volumes.get(volume).is_some_and(|volume| volume.handle.is_some());
-                let bound = live().next().is_some() && live().all(|claim| claim.phase == "Bound");
-                unless(linked && bound, &|| format!("claim {volume} is not bound"))
+            Goal::Bound(volume) => controller::bound(facts, volume),
+            Goal::Lost(volume) => controller::lost(facts, volume),
+            Goal::Released(volume) => controller::released(facts, volume),
+            Goal::Available(pv) => controller::available(facts, pv),
+            Goal::Matched(pairs) => controller::matched(facts, *pairs),
+            Goal::Scrubbing(pv) => controller::scrubbing(facts, pv),
+            Goal::InService(node) => controller::in_service(facts, node),
+            Goal::Explained { name, uid } => {
+                let said = facts.notices.iter().chain(&facts.warnings).any(|(_, event)| event.object == *uid);
+                let what = format!("no event says why {name} waits");
+                Vec::from_iter((!said).then(|| Pending::new(Rule::Recovery, facts.controller(), what)))
             }
-            Goal::Released(volume) => {
-                let gone = facts.claims_of(volume).all(|claim| claim.latest().life == Life::Gone);
-                let free = |pv: &Timeline<Pv>| pv.latest().life == Life::Gone || pv.latest().phase != "Bound";
-                let released = facts.volumes.get(volume).is_some_and(|volume| facts.pvs_of(volume).all(free));
-                unless(gone && released, &|| format!("volume {volume} is not released"))
+            Goal::Warned { name, uid, after, times } => {
+                let seen = facts.warnings.iter().filter(|(at, warning)| at > after && warning.object == *uid).count();
+                unless(seen >= *times, &|| format!("{name} has had {seen} of {times} warnings"))
+            }
+            Goal::Unpublished(uid) => {
+                let done = |call: &CallFacts| {
+                    call.call.method == Method::NodeUnpublishVolume
+                        && call.is_for_pod(uid)
+                        && call.succeeded().is_some()
+                };
+                let what = format!("the node shut down with the volume of pod {uid} still published");
+                Vec::from_iter(
+                    (!facts.calls.iter().any(done)).then(|| Pending::new(Rule::NoLeak, Blame::Kubernetes, what)),
+                )
             }
             Goal::Reclaimed(volume) => match facts.volumes.get(volume) {
                 Some(volume) if facts.destruction(volume).is_none() => residue::in_api(facts, volume),
@@ -209,51 +256,9 @@ impl Goal {
             Goal::Empty => residue::of_everything(facts),
         }
     }
-
-    /// What is pending, with the cause and the blame that the rest of the history shows.
-    pub(crate) fn explain(&self, facts: &Facts) -> Vec<Pending> {
-        let mut pending = self.pending(facts);
-        let driver = failing_call(facts).or_else(|| residue::unready_driver(facts, 0).pop().map(|pod| pod.what));
-        for item in pending.iter_mut().filter(|item| item.rule.is_some()) {
-            if let Some(cause) = driver.as_ref().filter(|cause| **cause != item.what) {
-                item.blame = Blame::Driver;
-                item.what = format!("{}; {cause}", item.what);
-            } else if item.blame == Blame::Unknown {
-                if let Some((at, warning)) = facts.warnings.last() {
-                    item.what =
-                        format!("{}; last warning, at {at}: {}: {}", item.what, warning.reason, warning.message);
-                }
-                // With no fault so far and nothing against the driver, the cluster was not fit for the test.
-                item.rule = item.rule.filter(|_| !facts.faults.is_empty());
-            }
-        }
-        pending
-    }
 }
 
 /// A fault that did not take effect is the harness's failure.
 fn ineffective(met: bool, what: String) -> Vec<Pending> {
-    Vec::from_iter((!met).then_some(Pending { rule: None, blame: Blame::Unknown, what }))
-}
-
-/// The newest call that the driver refused or left unanswered, and that no later call put right or called off.
-fn failing_call(facts: &Facts) -> Option<String> {
-    facts.calls.iter().enumerate().rev().find_map(|(index, failed)| {
-        let Call { method, subject, node, .. } = &failed.call;
-        let overtaken = facts.calls[index + 1..].iter().any(|later| {
-            let related = later.call.method == *method || Some(later.call.method) == method.opposite();
-            related && later.call.subject == *subject && later.call.node == *node && later.succeeded().is_some()
-        });
-        let place = node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
-        let call = format!("{method} of {subject}{place}, sent at {},", failed.at);
-        let stopped = |node: &String| facts.node_suffered(node, &[FaultKind::PowerOff], failed.at, facts.now);
-        let trapped = facts.active_faults().any(|fault| fault.kind == FaultKind::Trap);
-        match &failed.reply {
-            _ if overtaken => None,
-            Some((_, reply)) if reply.code == Code::Ok || reply.injected => None,
-            Some((_, reply)) => Some(format!("{call} failed with {}: {}", reply.code, reply.message)),
-            None if trapped || failed.at.plus_lag() > facts.now || node.as_ref().is_some_and(stopped) => None,
-            None => Some(format!("{call} has no answer")),
-        }
-    })
+    Vec::from_iter((!met).then_some(Pending { rule: None, blame: Blame::Unknown, what, hazard: None }))
 }

@@ -1,94 +1,15 @@
-//! The vocabulary of scenarios. A step only acts or waits: the rules do all the judging.
+//! What steps take as arguments.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use volquake_history::{Access, Code, Method, Policy, Site};
+use volquake_history::{Access, Code, Method, Policy, Site, Supply};
 
+use super::Role;
 use crate::Capability;
 
-/// The name of the volume, and of its pod, that rides along in every scenario.
-pub const BYSTANDER: &str = "bystander";
-
-/// A node, by its part in the scenario.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Role {
-    #[default]
-    #[serde(alias = "A")]
-    A,
-    #[serde(alias = "B")]
-    B,
-    /// The node of the second cluster.
-    Second,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Step {
-    Claim(NewClaim),
-    DeleteClaim(String),
-    DeletePv(String),
-    Export(String),
-    Import(Import),
-    Snapshot {
-        name: String,
-        volume: String,
-    },
-    Expand(String),
-    Verify(String),
-
-    StartPod(NewPod),
-    StopPod(String),
-    DeletePod(String),
-    ForceDeletePod(String),
-    KillPod(String),
-    Fill(String),
-    Free(String),
-    HoldOpen(String),
-    Close(String),
-
-    StopKubelet(Role),
-    KillKubelet(Role),
-    StartKubelet(Role),
-    RestartKubelet(Role),
-    SyncDisk(Role),
-    PowerOff(Role),
-    PowerOn(Role),
-    Freeze(Role),
-    Thaw(Role),
-    Cut {
-        node: Role,
-        from: Link,
-    },
-    Reconnect {
-        node: Role,
-        to: Link,
-    },
-    TaintOutOfService(Role),
-    Untaint(Role),
-    DeleteNode(Role),
-    RestoreNode(Role),
-    KillProcess(Component),
-
-    KillPlugin(Plugin),
-    RollPlugin(Plugin),
-    BackendFault(Hook),
-    HealBackend(Hook),
-    Trap(Trap),
-    Release(Method),
-
-    Wait(Wait),
-    /// Steps that are left out, and reported as such, unless the capabilities are there.
-    IfCapable {
-        needs: Vec<Capability>,
-        steps: Vec<Step>,
-    },
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -110,6 +31,46 @@ pub struct NewClaim {
     /// The snapshot to restore.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restore: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub class: Supply,
+    /// The static PV that it asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pv: Option<String>,
+    /// It comes with the mark of a completed binding, as a restored claim does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_bound: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withhold: Option<Withheld>,
+}
+
+/// What is not made until a `submit` step.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Withheld {
+    Claim,
+    Class,
+}
+
+/// A PV of the static class, for a new folder on node `a`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct NewPv {
+    pub name: String,
+    /// By default it is a `local` volume.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_path: bool,
+    /// By default it is retained.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recycle: bool,
+    /// The claim that a user has reserved it for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reserved_for: Option<String>,
+    /// The claim that a controller had begun to bind it to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bound_to: Option<String>,
+    /// Only this group may use the folder, and the PV's annotation gives it to pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -129,6 +90,20 @@ pub struct NewPod {
     /// Go on to the next step without waiting for the pod to write.
     #[serde(default, skip_serializing_if = "is_default")]
     pub background: bool,
+    /// It also mounts the scenario's Secret.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fs_group: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fs_group_change: GroupChange,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum GroupChange {
+    #[default]
+    Always,
+    OnRootMismatch,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,6 +115,9 @@ pub struct Import {
     /// Keep the claim's UID and the binding annotations, as a plain `kubectl get -o yaml` does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub as_is: bool,
+    /// Leave the PV out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub claim_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -180,6 +158,8 @@ pub enum Action {
 pub enum Wait {
     /// The pod has more writes acknowledged.
     Writes(String),
+    /// The pod has read its volume, as each does first.
+    Read(String),
     /// Kubernetes has said why the pod must wait, or the pod writes.
     Decided(String),
     /// The restarted kubelet has dealt with the pod's volume.
@@ -187,6 +167,20 @@ pub enum Wait {
     /// The pod is gone from the API, and from its node.
     CleanedUp(String),
     Bound(String),
+    Lost(String),
+    Available(String),
+    Scrubbing(String),
+    /// This many static pairs are bound, and no binding is half done.
+    Matched(usize),
+    /// The claim or the PV has an event.
+    Explained(String),
+    /// The PV, claim or pod has had this many warnings since the last fault began.
+    Warned {
+        about: String,
+        times: usize,
+    },
+    /// For what Kubernetes does, or must not do, only after a fixed time.
+    Elapsed(#[serde(with = "humantime_serde")] Duration),
     Unstaged(String),
     Released(String),
     Reclaimed(String),
@@ -226,6 +220,36 @@ pub enum Component {
     ApiServer,
     ControllerManager,
     Scheduler,
+    /// Whichever binds, attaches and protects.
+    StorageController,
+}
+
+/// What the storage controller watches, by the API's name for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
+pub enum Watch {
+    Pods,
+    Nodes,
+    #[serde(rename = "claims")]
+    PersistentVolumeClaims,
+    #[serde(rename = "volumes")]
+    PersistentVolumes,
+    #[serde(rename = "attachments")]
+    VolumeAttachments,
+}
+
+/// Something in the way of the storage controller's own work.
+#[derive(Clone, Debug, PartialEq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    /// No folder of the `host-path` class can be made.
+    #[strum(to_string = "the provisioner fails")]
+    Provisioner,
+    #[strum(to_string = "the scrubber of {0} fails")]
+    ScrubberFails(String),
+    #[strum(to_string = "the scrubber of {0} hangs")]
+    ScrubberHangs(String),
 }
 
 /// The driver's controller plugin, or its node plugin on a node.
@@ -269,93 +293,5 @@ impl Hook {
             Hook::FailReads => Capability::FailReadsHook,
             Hook::LagStatus => Capability::LagStatusHook,
         }
-    }
-}
-
-impl Step {
-    /// The node that the step names.
-    pub fn node(&self) -> Option<Role> {
-        use Step::*;
-        match self {
-            StopKubelet(node)
-            | KillKubelet(node)
-            | StartKubelet(node)
-            | RestartKubelet(node)
-            | SyncDisk(node)
-            | PowerOff(node)
-            | PowerOn(node)
-            | Freeze(node)
-            | Thaw(node)
-            | Cut { node, .. }
-            | Reconnect { node, .. }
-            | TaintOutOfService(node)
-            | Untaint(node)
-            | DeleteNode(node)
-            | RestoreNode(node)
-            | StartPod(NewPod { node, .. })
-            | Wait(self::Wait::Ready(node) | self::Wait::NotReady(node)) => Some(*node),
-            KillPlugin(plugin) | RollPlugin(plugin) => plugin.node(),
-            _ => None,
-        }
-    }
-
-    /// The node that the step does something to, beyond running a pod there.
-    pub fn disrupts(&self) -> Option<Role> {
-        self.node().filter(|_| !matches!(self, Step::StartPod(_) | Step::Wait(_)))
-    }
-
-    /// What the step cannot run without.
-    pub fn needs(&self) -> Vec<Capability> {
-        use Capability as C;
-        let for_call = |method: &Method| match method {
-            Method::ControllerPublishVolume | Method::ControllerUnpublishVolume => {
-                vec![C::Proxy, C::ControllerFaults, C::Attach]
-            }
-            Method::NodeStageVolume | Method::NodeUnstageVolume => vec![C::Proxy, C::Stage],
-            _ if method.is_node_call() => vec![C::Proxy],
-            _ => vec![C::Proxy, C::ControllerFaults],
-        };
-        let when = |condition: bool, capability| condition.then_some(capability);
-        let mut needs = match self {
-            Step::Claim(claim) => [
-                when(claim.block, C::Block),
-                when(claim.access == Access::ReadWriteMany, C::Rwx),
-                when(claim.access == Access::ReadWriteOncePod, C::ReadWriteOncePod),
-                when(claim.fs == Some(Filesystem::Ext4), C::Ext4),
-                when(claim.fs == Some(Filesystem::Xfs), C::Xfs),
-                when(claim.clone_of.is_some(), C::Clones),
-            ]
-            .into_iter()
-            .flatten()
-            .collect(),
-            Step::Import(Import { cluster: Site::Second, .. }) => vec![C::SecondCluster],
-            Step::Snapshot { .. } => vec![C::Snapshots],
-            Step::Expand(_) => vec![C::Expansion],
-            Step::StartPod(NewPod { stateful_set: true, .. }) => vec![C::TwoNodes],
-            Step::PowerOff(_) => vec![C::Power],
-            Step::Freeze(_) => vec![C::Freeze],
-            Step::DeleteNode(_) => vec![C::DeleteNode],
-            Step::KillProcess(_) => vec![C::ControlPlane],
-            Step::Cut { .. } => vec![C::Firewall],
-            Step::KillPlugin(Plugin::Controller) | Step::RollPlugin(Plugin::Controller) => {
-                vec![C::Proxy, C::ControllerFaults]
-            }
-            Step::KillPlugin(_) | Step::RollPlugin(_) | Step::Wait(Wait::Reconciled(_)) => vec![C::Proxy],
-            Step::BackendFault(hook) => vec![hook.capability(), C::ControllerFaults, C::Disrupt],
-            Step::Trap(Trap { call, .. }) | Step::Wait(Wait::Answered(call) | Wait::Hindered(call)) => for_call(call),
-            _ => Vec::new(),
-        };
-        needs.extend(when(self.disrupts().is_some() || needs.contains(&C::Proxy), C::Disrupt));
-        needs.extend(when(self.node() == Some(Role::B), C::TwoNodes));
-        needs.extend(when(self.node() == Some(Role::Second), C::SecondCluster));
-        needs
-    }
-}
-
-/// The step as one line of YAML.
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let json = serde_json::to_string(self).map_err(|_| fmt::Error)?;
-        f.write_str(&json[1..json.len() - 1].replace('"', "").replace(':', ": ").replace(',', ", "))
     }
 }

@@ -1,0 +1,75 @@
+//! Dangers that no supported Kubernetes release has removed and that no driver can prevent, and how each is recognised.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Hazard {
+    ImportedVolumeDeleted,
+    SharedFilesystemWriters,
+    HostPathSubPathLeak,
+    UnstageForgotten,
+}
+
+/// A deleted Node comes back by a restart of its kubelet.
+const KUBELET_DOWN: [FaultKind; 3] = [FaultKind::StopKubelet, FaultKind::KillKubelet, FaultKind::DeleteNode];
+
+impl Hazard {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Hazard::ImportedVolumeDeleted => {
+                "Kubernetes releases an imported PV whose claim UID it does not know, and the Delete policy then destroys the volume"
+            }
+            Hazard::SharedFilesystemWriters => {
+                "Kubernetes enforces ReadWriteOnce only in the attach step, which this driver of a shared filesystem does not have"
+            }
+            Hazard::HostPathSubPathLeak => {
+                "A hostPath volume leaves no folder by which a restarted kubelet could find it, so a deleted pod's subPath stays mounted"
+            }
+            Hazard::UnstageForgotten => {
+                "A kubelet that restarts between unpublish and unstage forgets the volume, which stays staged and is detached all the same"
+            }
+        }
+    }
+}
+
+impl Facts {
+    /// Whether this is the very hazard that the scenario declares.
+    pub fn expects(&self, hazard: Option<Hazard>) -> bool {
+        hazard.is_some() && hazard == self.begin.known
+    }
+
+    /// The hazard, if by `at` a kubelet had restarted with the volume unpublished everywhere on its node, but staged.
+    pub(crate) fn unstage_forgotten(&self, volume: &VolumeFacts, node: &str, at: At) -> Option<Hazard> {
+        use Method::*;
+        let mut calls =
+            self.calls.iter().filter(|call| call.at <= at && call.is_on(node) && call.succeeded().is_some());
+        let last = calls.rfind(|call| {
+            [NodeStageVolume, NodePublishVolume, NodeUnpublishVolume, NodeUnstageVolume]
+                .iter()
+                .any(|m| call.is(*m, volume))
+        })?;
+        let published = |(on, mount): (&str, &Mount)| on == node && volume.owns(mount) && !mount.is_staging();
+        (last.call.method == NodeUnpublishVolume
+            && self.node_suffered(node, &KUBELET_DOWN, last.at, at)
+            && !self.mounts_at(at).any(published))
+        .then_some(Hazard::UnstageForgotten)
+    }
+
+    /// The hazard that leaves this mount behind, if one does.
+    pub(crate) fn hazard_of(&self, node: &str, mount: &Mount) -> Option<Hazard> {
+        let volume = self.volumes.values().find(|volume| volume.owns(mount))?;
+        if mount.is_staging() {
+            return self.unstage_forgotten(volume, node, self.now);
+        }
+        let forced = self.orders.iter().any(|(at, order)| {
+            matches!(order, Order::ForceDeletePod(uid) if mount.path.contains(uid))
+                && self.node_suffered(node, &KUBELET_DOWN, *at, *at)
+        });
+        (forced && self.pvs_of(volume).any(|pv| pv.latest().host_path)).then_some(Hazard::HostPathSubPathLeak)
+    }
+}

@@ -1,0 +1,2 @@
+title: Binding, reclaiming, protection and attachment
+tags: [Controller]

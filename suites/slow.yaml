@@ -1,0 +1,2 @@
+title: What takes minutes, whatever the timers
+tags: [Slow]
