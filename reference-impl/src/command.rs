@@ -5,8 +5,10 @@ use std::{net::SocketAddr, path::PathBuf};
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
+use strum::IntoEnumIterator;
+
 use crate::{
-    controller, device, plugin, sidecar,
+    Defect, controller, device, plugin, sidecar,
     store::{self, Fault, Request},
 };
 
@@ -42,6 +44,8 @@ pub enum Command {
     },
     /// Print the store's volumes, one per line
     ListVolumes(Store),
+    /// Print the names of the driver's defects
+    Defects,
     /// Start or stop a fault in the store
     Fault {
         fault: Fault,
@@ -80,6 +84,10 @@ impl Command {
             Command::ListVolumes(store) => {
                 let volumes: Vec<store::Volume> = store.client().call(Request::List)?;
                 volumes.iter().for_each(|volume| println!("{} {}", volume.id, volume.name));
+                Ok(())
+            }
+            Command::Defects => {
+                Defect::iter().filter(|defect| !defect.is_in_controller()).for_each(|defect| println!("{defect}"));
                 Ok(())
             }
             Command::Fault { fault, stop, store } => Ok(store.client().call(Request::SetFault { fault, on: !stop })?),

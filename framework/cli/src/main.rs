@@ -34,6 +34,8 @@ enum Command {
     Check(check::Check),
     /// Prove that each defect of the reference implementation is caught
     Selftest(Box<selftest::Selftest>),
+    /// Generate scenarios from a seed, run them, and shrink those that fail
+    Explore(Box<explore::Explore>),
     /// Start or remove a cluster to work with by hand
     #[command(subcommand)]
     Cluster(ClusterCommand),
@@ -68,6 +70,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Validate(validate) => validate.run(),
         Command::Check(check) => check.run(),
         Command::Selftest(selftest) => selftest.run(),
+        Command::Explore(explore) => explore.run(),
         Command::Cluster(ClusterCommand::Up(up)) => up.run(),
         Command::Cluster(ClusterCommand::Down { id }) => host::down(id.as_deref()),
         Command::Doctor(doctor) => doctor.run(),

@@ -191,7 +191,7 @@ enum Scope {
     Driver,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Exit code")]
 pub struct GateOptions {
     /// Fail on a `known` result too

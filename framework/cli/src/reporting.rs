@@ -71,6 +71,8 @@ impl Reporter {
         let (report, _) = &mut *self.state();
         if let Some(slot) = report.results.iter_mut().find(|slot| slot.scenario == result.scenario) {
             *slot = result;
+        } else {
+            report.results.push(result);
         }
         if let Err(error) = self.folder.write(report) {
             tracing::warn!("cannot write the report: {error:#}");

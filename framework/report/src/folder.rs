@@ -65,7 +65,7 @@ fn is_plain_name(name: &str) -> bool {
 }
 
 /// Removes only what a run writes, and follows no link.
-fn remove_case(folder: &Path) {
+pub fn remove_case(folder: &Path) {
     let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
     if is_folder(folder) {
         let logs = folder.join("logs");

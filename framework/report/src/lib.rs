@@ -7,7 +7,7 @@ mod model;
 mod terminal;
 mod text;
 
-pub use folder::{HISTORY_FILE, ReportFolder};
+pub use folder::{HISTORY_FILE, ReportFolder, remove_case};
 pub use gate::Gate;
 pub use model::*;
 pub use terminal::{Progress, Terminal};

@@ -14,7 +14,7 @@ mod subject;
 mod workload;
 
 pub use rig::Rig;
-pub use schedule::{Job, Outcome, Settings, lacks, run};
+pub use schedule::{Booted, Job, Next, Outcome, Settings, follow, lacks, run};
 pub use subject::Subject;
 
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";

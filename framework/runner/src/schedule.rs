@@ -9,6 +9,8 @@ use std::{
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use strum::IntoEnumIterator;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use volquake_cluster::{Provider, UserError};
 use volquake_history::{Judgement, Lack, Verdict, judge, measure};
@@ -23,6 +25,24 @@ pub struct Job {
     pub scenario: Arc<Scenario>,
     pub subject: Arc<Subject>,
 }
+
+/// What a worker is to do.
+pub enum Next {
+    Run(Job),
+    /// Boot a rig, and ask again.
+    Boot(Arc<Subject>),
+    /// Ask again when another worker's job has ended.
+    Wait,
+    Stop,
+}
+
+/// A worker's rig, as far as the choice of its next job depends on it.
+pub struct Booted<'a> {
+    pub subject: &'a Arc<Subject>,
+    pub has: BTreeSet<Capability>,
+}
+
+pub type Agenda<'a> = dyn Fn(Option<Booted>) -> Next + Sync + 'a;
 
 pub struct Settings {
     pub provider: Arc<dyn Provider>,
@@ -46,6 +66,8 @@ pub struct Outcome {
     pub tested: BTreeMap<String, String>,
     /// A mistake of the user's that only a cluster could show.
     pub user_error: Option<String>,
+    /// Why a rig that was asked for with no job did not boot.
+    pub boot_error: Option<String>,
     pub kept: Vec<PathBuf>,
 }
 
@@ -68,7 +90,8 @@ pub fn lacks(
 
 struct Run<'a> {
     settings: &'a Settings,
-    queue: Mutex<VecDeque<Job>>,
+    agenda: &'a Agenda<'a>,
+    finished: Notify,
     progress: &'a (dyn Fn(Progress) + Sync),
     outcome: Mutex<Outcome>,
     /// The drivers that could not be set up, each with the reason. Their other jobs do not try again.
@@ -77,17 +100,33 @@ struct Run<'a> {
 
 /// Runs the jobs, and reports each result to `progress`. A job that an interruption keeps from starting has none.
 pub async fn run(jobs: Vec<Job>, settings: &Settings, progress: &(dyn Fn(Progress) + Sync)) -> Outcome {
-    let workers = settings.jobs.min(settings.provider.max_labs()).min(jobs.len());
-    let run =
-        Run { settings, queue: Mutex::new(jobs.into()), progress, outcome: Mutex::default(), broken: Mutex::default() };
-    futures::future::join_all((0..workers).map(|_| run.work())).await;
+    let (most, queue) = (jobs.len(), Mutex::new(VecDeque::from(jobs)));
+    // A worker prefers a job that its rig can run.
+    let next = |rig: Option<Booted>| {
+        let mut queue = queue.lock();
+        let index = rig.and_then(|rig| queue.iter().position(|job| Arc::ptr_eq(&job.subject, rig.subject)));
+        queue.remove(index.unwrap_or(0)).map_or(Next::Stop, Next::Run)
+    };
+    follow(&next, most, settings, progress).await
+}
+
+/// The same, for jobs that are chosen as the run goes, on at most that many rigs.
+pub async fn follow(
+    agenda: &Agenda<'_>,
+    rigs: usize,
+    settings: &Settings,
+    progress: &(dyn Fn(Progress) + Sync),
+) -> Outcome {
+    let (finished, outcome, broken) = Default::default();
+    let run = Run { settings, agenda, finished, progress, outcome, broken };
+    futures::future::join_all((0..settings.jobs.min(settings.provider.max_labs()).min(rigs)).map(|_| run.work())).await;
     run.outcome.into_inner()
 }
 
 impl Run<'_> {
     async fn work(&self) {
         let mut rig: Option<Rig> = None;
-        while let Some(job) = self.next(rig.as_ref()) {
+        while let Some(job) = self.next(&mut rig).await {
             self.retire(rig.take_if(|rig| !Arc::ptr_eq(&rig.subject, &job.subject))).await;
             (self.progress)(Progress::Started(&job.name));
             let (result, fresh) = self.attempt(&job, &mut rig).await.unwrap_or_else(|error| {
@@ -100,37 +139,54 @@ impl Run<'_> {
                 tracing::warn!("cannot save the logs: {error:#}");
             }
             (self.progress)(Progress::Finished(result));
+            self.finished.notify_waiters();
             self.retire(rig.take_if(|_| !fresh)).await;
         }
         self.retire(rig).await;
     }
 
-    /// Prefers a job that the worker's rig can run.
-    fn next(&self, rig: Option<&Rig>) -> Option<Job> {
-        let mut queue = self.queue.lock();
-        let index = rig.and_then(|rig| queue.iter().position(|job| Arc::ptr_eq(&job.subject, &rig.subject)));
-        queue.remove(index.unwrap_or(0)).filter(|_| !self.settings.interrupted.is_cancelled())
+    async fn next(&self, rig: &mut Option<Rig>) -> Option<Job> {
+        while !self.settings.interrupted.is_cancelled() {
+            let (finished, has) = (self.finished.notified(), |rig| {
+                Capability::iter().filter(|need| self.lacks(rig, *need).is_none()).collect()
+            });
+            match (self.agenda)(rig.as_ref().map(|rig| Booted { subject: &rig.subject, has: has(rig) })) {
+                Next::Run(job) => return Some(job),
+                Next::Boot(subject) => {
+                    let booted = self.boot(&subject, rig).await;
+                    booted
+                        .inspect_err(|error| _ = self.outcome.lock().boot_error.get_or_insert(format!("{error:#}")))
+                        .ok()?;
+                }
+                Next::Wait => self.settings.interrupted.run_until_cancelled(finished).await?,
+                Next::Stop => break,
+            }
+        }
+        None
+    }
+
+    fn lacks(&self, rig: &Rig, need: Capability) -> Option<Lack> {
+        let elsewhere = || (self.settings.provider_lacks)(need).or_else(|| rig.lacks(need));
+        lack(need, rig.subject.definition.lacks(need).or_else(elsewhere))
     }
 
     fn result(&self, job: &Job, judgement: Judgement) -> CaseResult {
         CaseResult::new(&job.name, &job.scenario.tags, judgement)
     }
 
-    async fn boot<'r>(&self, job: &Job, slot: &'r mut Option<Rig>) -> Result<&'r Rig> {
+    async fn boot<'r>(&self, subject: &Arc<Subject>, slot: &'r mut Option<Rig>) -> Result<&'r Rig> {
         if slot.is_none() {
-            if let Some((_, reason)) = self.broken.lock().iter().find(|(subject, _)| Arc::ptr_eq(subject, &job.subject))
-            {
+            if let Some((_, reason)) = self.broken.lock().iter().find(|(broken, _)| Arc::ptr_eq(broken, subject)) {
                 anyhow::bail!("not run: {}", reason.lines().next().unwrap_or_default());
             }
-            (self.progress)(Progress::Step(&job.name, "boot a cluster and install the driver"));
             let boot = async {
                 let rig =
-                    Rig::new(self.settings.provider.as_ref(), job.subject.clone(), self.settings.image.clone()).await?;
+                    Rig::new(self.settings.provider.as_ref(), subject.clone(), self.settings.image.clone()).await?;
                 slot.insert(rig).boot().await
             };
             let booted = self.settings.interrupted.run_until_cancelled(boot).await;
             booted.unwrap_or_else(|| Err(anyhow::anyhow!("the run was interrupted"))).inspect_err(|error| {
-                self.broken.lock().push((job.subject.clone(), format!("{error:#}")));
+                self.broken.lock().push((subject.clone(), format!("{error:#}")));
                 if error.is::<UserError>() {
                     self.outcome.lock().user_error = Some(format!("{error:#}"));
                 }
@@ -152,9 +208,12 @@ impl Run<'_> {
 
     /// The result, and whether the rig is as good as new.
     async fn attempt(&self, job: &Job, slot: &mut Option<Rig>) -> Result<(CaseResult, bool)> {
-        let rig = self.boot(job, slot).await?;
-        let missing = |need| (self.settings.provider_lacks)(need).or_else(|| rig.lacks(need));
-        let lacking = lacks(&job.scenario, &job.subject.definition, missing);
+        if slot.is_none() {
+            (self.progress)(Progress::Step(&job.name, "boot a cluster and install the driver"));
+        }
+        let rig = self.boot(&job.subject, slot).await?;
+        let lacks = |need| self.lacks(rig, need);
+        let lacking = Vec::from_iter(job.scenario.all_needs().into_iter().filter_map(lacks));
         if !lacking.is_empty() {
             return Ok((self.result(job, Judgement::skipped(lacking)), true));
         }
@@ -163,7 +222,7 @@ impl Run<'_> {
         fs_err::create_dir_all(&folder)?;
         let (started, recorder) =
             (Instant::now(), Arc::new(Recorder::create(&folder.join(HISTORY_FILE), rig.redactor.clone())?));
-        let lacks = |need| lack(need, job.subject.definition.lacks(need).or_else(|| missing(need)));
+
         let on_step = |step: &str| (self.progress)(Progress::Step(&job.name, step));
         let scene = Scene::new(rig, &job.scenario, recorder.clone(), &lacks, &on_step);
         scene.play(self.settings.interrupted.cancelled()).await;

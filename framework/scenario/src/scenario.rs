@@ -93,6 +93,18 @@ impl Scenario {
         Ok(places)
     }
 
+    /// As a file, with a step on each line.
+    pub fn to_yaml(&self) -> String {
+        let mut head = serde_json::to_value(self).expect("a scenario is plain data");
+        let filled = |value: &serde_json::Value| {
+            !value.is_null() && *value != "" && value.as_array().is_none_or(|all| !all.is_empty())
+        };
+        let keys =
+            ["name", "title", "tags", "needs", "known", "why", "links"].into_iter().map(|key| (key, head[key].take()));
+        let lines = keys.filter(|(_, value)| filled(value)).map(|(key, value)| format!("{key}: {value}\n"));
+        lines.chain(["steps:\n".into()]).chain(self.steps.iter().map(|step| format!("  - {step}\n"))).collect()
+    }
+
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| own.eq_ignore_ascii_case(tag.trim_matches(['[', ']'])))
     }

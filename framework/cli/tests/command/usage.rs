@@ -19,7 +19,10 @@ fn wrong_usage_exits_2_with_the_cause_before_anything_is_made() {
         ("run bad.yaml", "bad.yaml:3: unknown key `nmae`; did you mean `name`?"),
         ("validate bad.yaml driver.yaml", "driver.yaml: ok"),
         ("run node-shutdwn", "did you mean `node-shutdown`?"),
-        ("run --suite nothing", "the suites are all, driver, smoke"),
+        ("run --suite nothing", "the suites are all, controller, driver, kubernetes, slow, smoke"),
+        ("run --defect double-bind --controller kubernetes", "needs --controller reference"),
+        ("run --provider existing --context c --controller reference", "--controller does not apply"),
+        ("explore --duration soon", "--duration"),
         ("run --focus no-such", "leave no scenario"),
         ("run --defect no-fence", "no-fencing"),
         ("run --kubernetes 1.28.0", "1.29.4"),
@@ -65,7 +68,13 @@ fn some_defect_must_fail_each_scenario_of_the_driver_suite() {
     let listed: Vec<serde_json::Value> =
         serde_json::from_str(&Bench::new().run("list --suite driver --format json").output).unwrap();
     let names: BTreeSet<&str> = listed.iter().map(|scenario| scenario["name"].as_str().unwrap()).collect();
-    assert_eq!(names, Defect::iter().flat_map(|defect| defect.catch().scenarios.iter().copied()).collect());
+    assert_eq!(
+        names,
+        Defect::iter()
+            .filter(|defect| !defect.is_in_controller())
+            .flat_map(|defect| defect.catch().scenarios.iter().copied())
+            .collect()
+    );
 }
 
 #[test]
