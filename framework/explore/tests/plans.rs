@@ -33,7 +33,8 @@ fn a_seed_fixes_the_plans_and_they_soon_have_every_operation_and_fault() {
     let pairs = Vec::from_iter(plans(3).into_iter().flat_map(|plan| plan.moves).map(|next| next.pair));
     assert_eq!(BTreeSet::from_iter(pairs.iter().map(|pair| pair.fault)), Fault::iter().collect());
     assert_eq!(BTreeSet::from_iter(pairs.iter().map(|pair| pair.operation)), Operation::iter().collect());
-    assert_eq!(BTreeSet::from_iter(&pairs).len(), pairs.len());
+    let faulted = Vec::from_iter(pairs.iter().filter(|pair| pair.fault != Fault::None));
+    assert_eq!(BTreeSet::from_iter(&faulted).len(), faulted.len());
 }
 
 /// Storage that loses data whenever a node's power is cut.

@@ -81,6 +81,13 @@ fn smoke() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn reference_controller() {
+    let run = format!("run node-shutdown-fenced half-bound --controller reference {}", kind());
+    Bench::new().run(&run).expect(0, &["2 passed"]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn defects() {
     Bench::new().run(&format!("selftest {HEADLINE_DEFECTS} {}", kind())).expect(0, &["5 passed"]);
 }

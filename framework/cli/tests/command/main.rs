@@ -2,7 +2,9 @@
 //!
 //! The tests of `kind` and `vm` are ignored by default. `ci/test` runs a few of them, and `ci/matrix` all.
 
+mod controller;
 mod defects;
+mod explore;
 mod host;
 mod kind;
 mod support;

@@ -16,6 +16,12 @@ fn smoke() {
 
 #[test]
 #[ignore = "needs QEMU"]
+fn reference_controller_and_graceful_shutdown() {
+    Bench::new().run("run graceful-node-shutdown --controller reference --provider vm").expect(0, &["1 passed"]);
+}
+
+#[test]
+#[ignore = "needs QEMU"]
 fn defects() {
     Bench::new().run(&format!("selftest {HEADLINE_DEFECTS} --provider vm")).expect(0, &["5 passed"]);
 }

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use fs_err as fs;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, Config, config::Kubeconfig};
-use volquake_agent::{Agent, Request, Service, Wire};
+use volquake_agent::{Agent, Request, Wire};
 use volquake_scenario::Component;
 
 use super::{ETC, Member, Plan, plan::*, start};
@@ -92,7 +92,7 @@ impl Control {
     fn command(&self, component: Component) -> String {
         let apart = self.tapped.load(SeqCst) || !self.plan.controller.is_stock();
         match component {
-            Component::Etcd => "etcd --data-dir=/var/lib/etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100".into(),
+            Component::Etcd => "etcd --data-dir=/var/lib/etcd --unsafe-no-fsync --heartbeat-interval=100 --election-timeout=500".into(),
             Component::ApiServer => format!(
                 "kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address={} --service-cluster-ip-range={SERVICES}
                  --tls-cert-file={ETC}/server.crt --tls-private-key-file={ETC}/server.key --client-ca-file={ETC}/ca.crt
@@ -155,12 +155,12 @@ Component::StorageController => self.storage_command(if self.tapped.load(SeqCst)
 
     /// `credentials` are for a program that takes them from `KUBECONFIG`.
     async fn start_with(&self, name: &str, command: &str, credentials: &str) -> Result<()> {
-        let mut env = vec![("KUBECONFIG".into(), format!("{ETC}/{credentials}"))];
-        if let StorageController::Other { env: own, .. } = &self.plan.controller {
-            env.extend(own.clone());
+        let mut service = super::service(name, command.split_whitespace().map(String::from).collect());
+        service.env.push(("KUBECONFIG".into(), format!("{ETC}/{credentials}")));
+        if let StorageController::Other { env, .. } = &self.plan.controller {
+            service.env.extend(env.clone());
         }
-        let service = super::service(name, command.split_whitespace().map(String::from).collect());
-        self.agent.ask(Request::Start(Service { env, ..service })).await
+        self.agent.ask(Request::Start(service)).await
     }
 
     async fn start_component(&self, component: Component) -> Result<()> {

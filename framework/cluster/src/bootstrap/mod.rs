@@ -27,5 +27,7 @@ pub async fn start(agent: &Agent, name: &str, command: &str) -> Result<()> {
 }
 
 pub fn service(name: &str, argv: Vec<String>) -> Service {
-    Service { name: name.into(), argv, env: Vec::new(), log: format!("{LOGS}/{name}.log").into() }
+    // Go's collector otherwise takes a good part of the time that Kubernetes needs to boot.
+    let env = vec![("GOGC".into(), "300".into())];
+    Service { name: name.into(), argv, env, log: format!("{LOGS}/{name}.log").into() }
 }
