@@ -20,6 +20,9 @@ pub const ETC: &str = "/etc/volquake";
 pub const LOGS: &str = "/var/log";
 pub const IMAGES: &str = "/opt/volquake/images";
 
+/// At its default of 100, Go's collector takes a good part of the time that Kubernetes needs to boot.
+pub const GOGC: &str = "300";
+
 /// Starts a daemon from a command line whose words hold no spaces.
 pub async fn start(agent: &Agent, name: &str, command: &str) -> Result<()> {
     let argv = command.split_whitespace().map(String::from).collect();
@@ -27,7 +30,6 @@ pub async fn start(agent: &Agent, name: &str, command: &str) -> Result<()> {
 }
 
 pub fn service(name: &str, argv: Vec<String>) -> Service {
-    // Go's collector otherwise takes a good part of the time that Kubernetes needs to boot.
-    let env = vec![("GOGC".into(), "300".into())];
+    let env = vec![("GOGC".into(), GOGC.into())];
     Service { name: name.into(), argv, env, log: format!("{LOGS}/{name}.log").into() }
 }

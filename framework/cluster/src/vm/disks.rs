@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::SSH_PORT;
 use crate::{
-    bootstrap::{BIN, ETC, Worker},
+    bootstrap::{BIN, ETC, GOGC, Worker},
     host::{Cache, remove_tree, run, tool},
     image,
     remote::ssh::Login,
@@ -121,7 +121,7 @@ pub(super) fn settings(worker: &Worker, shared: &Path, door: SocketAddr) -> Resu
     let sshd = ("volquake-sshd", format!("/usr/sbin/sshd -D -f {ETC}/sshd_config"));
     for (unit, command) in worker.daemons().into_iter().chain([sshd]) {
         let service = format!(
-            "ExecStart={command}\nEnvironment=PATH={BIN}:/usr/sbin:/usr/bin:/sbin:/bin\nKillMode=process\nRestart=always\nRestartSec=1"
+            "ExecStart={command}\nEnvironment=GOGC={GOGC} PATH={BIN}:/usr/sbin:/usr/bin:/sbin:/bin\nKillMode=process\nRestart=always\nRestartSec=1"
         );
         fs::write(
             etc.join(format!("units/{unit}.service")),
