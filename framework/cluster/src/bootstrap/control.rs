@@ -102,8 +102,12 @@ impl Control {
                  --service-account-issuer=https://kubernetes.default.svc --allow-privileged
                  --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --profiling=false {}",
                 Member::control(self.plan.site).address,
-                // It needs progress notifications that etcd 3.4 lacks.
-                if self.plan.release.minor == 34 { "--feature-gates=SizeBasedListCostEstimate=false" } else { "" },
+                // These need progress notifications that etcd 3.4 lacks. With WatchList, a watch from no version fails.
+                match self.plan.release.minor {
+                    32 => "--feature-gates=WatchList=false",
+                    34 => "--feature-gates=WatchList=false,SizeBasedListCostEstimate=false",
+                    _ => "",
+                },
             ),
             Component::ControllerManager => format!(
                 "{} --root-ca-file={ETC}/ca.crt --service-account-private-key-file={ETC}/accounts.key {}",
