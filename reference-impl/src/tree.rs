@@ -14,9 +14,18 @@ use rustix::{
 
 use crate::Defect;
 
-pub(crate) fn remove(path: &Path) -> io::Result<()> {
+/// `path` is relative to `base`, which alone is trusted.
+pub(crate) fn remove(base: &Path, path: &Path) -> io::Result<()> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    Ok(remove_in(fs_err::File::open(parent)?.as_fd(), &CString::new(name.as_encoded_bytes())?)?)
+    let within = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+    let parent = openat2(
+        fs_err::File::open(base)?,
+        Path::new(".").join(parent),
+        OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+        within,
+    )?;
+    Ok(remove_in(parent.as_fd(), &CString::new(name.as_encoded_bytes())?)?)
 }
 
 /// Comparing device numbers would miss a bind mount within one filesystem. The kernel's own check does not.
@@ -31,4 +40,20 @@ fn remove_in(parent: BorrowedFd, name: &CStr) -> rustix::io::Result<()> {
         let _ = remove_in(folder.as_fd(), entry.file_name());
     }
     unlinkat(parent, name, AtFlags::REMOVEDIR)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_link_is_followed_on_the_way_or_inside() {
+        let (base, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        fs_err::create_dir_all(outside.path().join("data")).unwrap();
+        fs_err::create_dir_all(base.path().join("a/b")).unwrap();
+        std::os::unix::fs::symlink(outside.path(), base.path().join("a/b/link")).unwrap();
+        assert!(remove(base.path(), "a/b/link/data".as_ref()).is_err());
+        remove(base.path(), "a/b".as_ref()).unwrap();
+        assert!(outside.path().join("data").exists() && !base.path().join("a/b").exists());
+    }
 }

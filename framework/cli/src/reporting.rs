@@ -117,6 +117,7 @@ impl Drop for Reporter {
         let is_ours = |name: &str| {
             ["report.json", "junit.xml"].contains(&name)
                 || name.starts_with("clean.")
+                || ["findings", "inconclusive", "coverage.txt"].contains(&name)
                 || cases.iter().any(|case| name.split('.').next() == case.split('.').next())
         };
         let entries = std::fs::read_dir(&self.folder.path).into_iter().flatten().flatten();

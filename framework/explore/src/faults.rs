@@ -69,7 +69,19 @@ impl Script {
             Point::Throughout => [begin, ask, end, settle].concat(),
             Point::Afterwards => [ask, settle, begin, end].concat(),
         };
-        self.steps.extend(steps.into_iter().chain(finish));
+        let shaken = self.volumes.get(&next.flavour).is_some_and(|volume| volume.shaken);
+        self.steps.extend(
+            steps
+                .into_iter()
+                .chain(finish.into_iter().filter(|step| !(shaken && matches!(step, Step::Wait(Wait::Writes(_)))))),
+        );
+        // No later fault may find the first node's teardown half done.
+        if (next.flavour, next.pair.operation) == (Flavour::SharedRaw, Operation::Share) {
+            self.rest(next.flavour);
+        }
+        if matches!(fault, Fault::StopKubelet | Fault::KillKubelet | Fault::DeleteNode) {
+            self.expect_forgetting(next.flavour, point);
+        }
     }
 
     /// The steps that begin it, and those that end it and wait until it is over.
@@ -92,9 +104,7 @@ impl Script {
             Fault::LagNodes | Fault::LagAttachments => drop(self.needs.insert(Capability::Attach)),
             _ => {}
         }
-        if matches!(fault, Fault::StopKubelet | Fault::KillKubelet | Fault::DeleteNode) {
-            self.expect_forgetting(point);
-        }
+
         let idle = Vec::from_iter((point == Point::Afterwards).then_some(brief));
         match fault {
             Fault::StopKubelet | Fault::KillKubelet => (

@@ -47,6 +47,8 @@ pub struct Generator {
     possible: Vec<Move>,
     planned: BTreeMap<Feature, u32>,
     has: BTreeSet<Capability>,
+    /// What would allow more moves.
+    pub missed: BTreeSet<Capability>,
 }
 
 /// The pairs that were run and judged, out of those that the driver and the provider allow.
@@ -59,15 +61,17 @@ impl Coverage {
     }
 }
 
-fn allows(has: &BTreeSet<Capability>, moves: &[Move]) -> bool {
-    Plan::of(moves.to_vec()).scenario("plan").all_needs().is_subset(has)
+fn needs(moves: &[Move]) -> BTreeSet<Capability> {
+    Plan::of(moves.to_vec()).scenario("plan").all_needs()
 }
 
 impl Generator {
     pub fn new(seed: u64, has: BTreeSet<Capability>) -> Self {
         let all = Pair::all().into_iter().flat_map(|pair| Flavour::iter().map(move |flavour| Move { flavour, pair }));
-        let possible = all.filter(|next| next.makes_sense() && allows(&has, &[*next])).collect();
-        Generator { random: ChaCha8Rng::seed_from_u64(seed), possible, planned: BTreeMap::new(), has }
+        let (possible, others): (Vec<_>, Vec<_>) =
+            all.filter(Move::makes_sense).partition(|next| needs(&[*next]).is_subset(&has));
+        let missed = others.iter().flat_map(|next| &needs(&[*next]) - &has).collect();
+        Generator { random: ChaCha8Rng::seed_from_u64(seed), possible, planned: BTreeMap::new(), has, missed }
     }
 
     pub fn coverage(&self) -> Coverage {
@@ -107,7 +111,7 @@ impl Iterator for Generator {
             let next = *Vec::from_iter(best.values()).choose(&mut self.random)?.choose(&mut self.random)?;
             next.features().into_iter().for_each(|(feature, _)| *self.planned.entry(feature).or_default() += 1);
             moves.push(next);
-            if !allows(&self.has, &moves) {
+            if !needs(&moves).is_subset(&self.has) {
                 moves.pop();
             }
         }

@@ -38,6 +38,8 @@ impl Script {
                 self.start(flavour, node, Vec::new())
             }
             Move => {
+                // With no attach step, nothing makes the new pod wait for the old one.
+                self.needs.insert(Capability::Attach);
                 let (pod, node) = (self.run(flavour), self.volume(flavour).node);
                 Phases { node, writer: None, ..self.start(flavour, other(node), vec![Step::DeletePod(pod)]) }
             }
@@ -104,7 +106,7 @@ impl Script {
             Operation::Snapshot | Operation::Clone => {
                 self.volume(flavour).copied = true;
                 let copy = NewClaim { fs: None, ..self.new_claim(flavour) };
-                phases.finish = vec![Step::Verify(copy.name.clone())];
+                phases.finish = vec![Step::Verify(copy.name.clone()), Step::Wait(Wait::Unstaged(copy.name.clone()))];
                 if operation == Operation::Clone {
                     self.needs.insert(Capability::OnlineClones);
                     phases.settle = vec![Step::Wait(Wait::Bound(copy.name.clone()))];

@@ -162,11 +162,17 @@ impl Script {
         there.for_each(|volume| volume.shaken = true);
     }
 
-    /// A kubelet that goes down at this point forgets the volume, which then stays staged.
-    pub fn expect_forgetting(&mut self, point: Point) {
-        if point == Point::Before(Method::NodeUnstageVolume) {
+    /// A kubelet that goes down in the middle of a teardown may forget the volume, which then stays staged on a device
+    /// that is gone. No driver has to mount it there again, so it moves away and is not used further.
+    pub fn expect_forgetting(&mut self, flavour: Flavour, point: Point) {
+        use Method::{NodeUnpublishVolume, NodeUnstageVolume};
+        if matches!(point, Point::Before(NodeUnpublishVolume | NodeUnstageVolume) | Point::After(NodeUnpublishVolume)) {
             self.known = Some(Hazard::UnstageForgotten);
             self.needs.insert(Capability::OwnCluster);
+            self.volume(flavour).node = other(self.volume(flavour).node);
+            self.run(flavour);
+            self.rest(flavour);
+            self.volumes.remove(&flavour);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use volquake_history::{Finding, Judgement, Verdict};
+use volquake_history::{Finding, Judgement, Unchecked, Verdict};
 use volquake_scenario::{Capability, Scenario};
 
 use crate::{shrink::Shrinker, *};
@@ -38,6 +38,8 @@ pub struct Search {
     pub coverage: Coverage,
     pub discoveries: Vec<Discovery>,
     pub tally: Tally,
+    /// Each rule that lacked evidence in some plan.
+    pub not_checked: Vec<Unchecked>,
 }
 
 /// The finding that made the verdict. Later ones mostly follow from it.
@@ -76,7 +78,19 @@ impl Discovery {
 impl Search {
     pub fn new(seed: u64, has: BTreeSet<Capability>, shrinks: bool) -> Self {
         let generator = Generator::new(seed, has);
-        Search { coverage: generator.coverage(), generator, shrinks, discoveries: Vec::new(), tally: Tally::default() }
+        Search {
+            coverage: generator.coverage(),
+            generator,
+            shrinks,
+            discoveries: Vec::new(),
+            tally: Tally::default(),
+            not_checked: Vec::new(),
+        }
+    }
+
+    /// Whether some moves are left out for want of it.
+    pub fn misses(&self, capability: Capability) -> bool {
+        self.generator.missed.contains(&capability)
     }
 
     pub fn failures(&self) -> usize {
@@ -128,6 +142,8 @@ impl Search {
             self.tally.inconclusive += 1;
             return None;
         }
+        let new = Vec::from_iter(judgement.not_checked.iter().filter(|gap| !self.not_checked.contains(gap)).cloned());
+        self.not_checked.extend(new);
         let begun = plan.begun(steps);
         for Move { pair, .. } in begun {
             *self.coverage.0.entry(*pair).or_default() += 1;

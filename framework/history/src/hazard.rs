@@ -54,7 +54,14 @@ impl Facts {
                 .any(|m| call.is(*m, volume))
         })?;
         let published = |(on, mount): (&str, &Mount)| on == node && volume.owns(mount) && !mount.is_staging();
+        let refused = |call: &CallFacts| {
+            call.at > last.at
+                && call.is(NodeUnstageVolume, volume)
+                && call.is_on(node)
+                && call.reply.as_ref().is_some_and(|(_, reply)| !reply.injected && reply.code != Code::Ok)
+        };
         (last.call.method == NodeUnpublishVolume
+            && !self.calls.iter().any(refused)
             && self.node_suffered(node, &KUBELET_DOWN, last.at, at)
             && !self.mounts_at(at).any(published))
         .then_some(Hazard::UnstageForgotten)

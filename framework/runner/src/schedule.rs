@@ -39,7 +39,7 @@ pub enum Next {
 /// A worker's rig, as far as the choice of its next job depends on it.
 pub struct Booted<'a> {
     pub subject: &'a Arc<Subject>,
-    pub has: BTreeSet<Capability>,
+    pub lacks: BTreeMap<Capability, Lack>,
 }
 
 pub type Agenda<'a> = dyn Fn(Option<Booted>) -> Next + Sync + 'a;
@@ -147,10 +147,9 @@ impl Run<'_> {
 
     async fn next(&self, rig: &mut Option<Rig>) -> Option<Job> {
         while !self.settings.interrupted.is_cancelled() {
-            let (finished, has) = (self.finished.notified(), |rig| {
-                Capability::iter().filter(|need| self.lacks(rig, *need).is_none()).collect()
-            });
-            match (self.agenda)(rig.as_ref().map(|rig| Booted { subject: &rig.subject, has: has(rig) })) {
+            let finished = self.finished.notified();
+            let lacks = |rig| Capability::iter().filter_map(|need| Some((need, self.lacks(rig, need)?))).collect();
+            match (self.agenda)(rig.as_ref().map(|rig| Booted { subject: &rig.subject, lacks: lacks(rig) })) {
                 Next::Run(job) => return Some(job),
                 Next::Boot(subject) => {
                     let booted = self.boot(&subject, rig).await;

@@ -13,6 +13,8 @@ pub const HOST_PATH_PROVISIONER: &str = "kubernetes.io/host-path";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 /// The value of that taint when it is ours, and so ours to remove.
 pub const FENCED: &str = "fenced";
+/// As Kubernetes does, the controller removes only what is below this folder of its own machine.
+pub const REMOVABLE: &str = "/tmp/";
 /// The start of a scrubber pod's name, which ends with its PV's. Kubernetes uses the same.
 pub const SCRUBBER: &str = "default/recycler-for-";
 
@@ -90,6 +92,13 @@ pub enum Source {
     Other,
 }
 
+/// The scrubbers since a PV was released.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Scrubs {
+    pub asked: u32,
+    pub failed: u32,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Volume {
     pub meta: Meta,
@@ -103,8 +112,7 @@ pub struct Volume {
     pub by_controller: bool,
     /// Whether its claim is known to have been in this cluster. The mark names the PV's UID, so a copy lacks it.
     pub native: bool,
-    /// How many scrubbers were started since it was released.
-    pub scrubs: u32,
+    pub scrubs: Scrubs,
     pub phase: Phase,
 }
 

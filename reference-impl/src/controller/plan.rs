@@ -64,7 +64,7 @@ pub enum Edit {
         to: Option<Pointer>,
         by_controller: bool,
     },
-    Scrubs(u32),
+    Scrubs(Scrubs),
     Phase(Phase),
     /// Marks the claim as having been bound.
     Bind {

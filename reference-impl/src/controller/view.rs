@@ -99,7 +99,6 @@ impl View {
         let (least, most) = if volumes { (shape.bytes, u64::MAX) } else { (0, shape.bytes.saturating_add(1)) };
         let bound = move |modes, bytes| (T::KIND, Shape { modes, bytes, ..shape.clone() }, Name::default());
         (all_modes.into_iter().flat_map(move |modes| self.market.range(bound(modes, least)..bound(modes, most))))
-            .filter(|(kind, _, name)| !self.busy.contains(&Key(*kind, name.clone())))
             .filter_map(|(.., name)| self.get(name))
     }
 
@@ -119,6 +118,10 @@ impl View {
         if let (Some(old), Some(new)) = (&old, &new) {
             let mut aged = Object::clone(new);
             aged.meta_mut().version = old.meta().version;
+            // Nor may the count of attempts cause the next one, which would then come with no back-off.
+            if let (Object::Volume(aged), Object::Volume(old)) = (&mut aged, &**old) {
+                aged.scrubs.asked = old.scrubs.asked;
+            }
             if aged == **old {
                 return Vec::new();
             }

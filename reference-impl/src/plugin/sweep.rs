@@ -41,7 +41,7 @@ fn sweep_pod(pod: &Path) {
         let ours =
             serde_json::from_slice::<serde_json::Value>(&note).is_ok_and(|note| note["driverName"] == DRIVER_NAME);
         if ours {
-            let _ = crate::tree::remove(&pod.join("volume-subpaths").join(volume.file_name()));
+            let _ = crate::tree::remove(&pod.join("volume-subpaths"), volume.file_name().as_ref());
         }
     }
 }

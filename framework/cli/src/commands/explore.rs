@@ -4,21 +4,25 @@ use std::{
     collections::HashMap,
     num::NonZeroUsize,
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
+use strum::IntoEnumIterator;
 use tokio_util::sync::CancellationToken;
+use volquake_cluster::user_error;
 use volquake_explore::{Coverage, Discovery, Search, Tally, Trial};
-use volquake_history::{Judgement, Verdict};
+use volquake_history::{Judgement, Lack, Verdict};
 use volquake_report::{CaseResult, Progress, remove_case};
 use volquake_runner::{Booted, Job, Next, Outcome, Subject};
+use volquake_scenario::Capability;
 
 use crate::{options::*, reporting::Reporter, session::Needs, subject::Driver, target::Target};
 
 /// The result that stands for the search as a whole.
 const SEARCH: &str = "search";
+const PLAN_FOLDERS: [&str; 2] = ["findings", "inconclusive"];
 /// The most that one plan has mounted on a node.
 const VOLUMES: usize = 10;
 /// How many inconclusive plans keep their evidence.
@@ -61,6 +65,7 @@ struct Expedition<'a> {
     seed: u64,
     started: Instant,
     interrupted: CancellationToken,
+    lacks: OnceLock<Vec<Lack>>,
     state: Mutex<State>,
 }
 
@@ -76,7 +81,10 @@ impl Expedition<'_> {
     fn next(&self, rig: Option<Booted>) -> Next {
         let State { search, running, jobs } = &mut *self.state();
         if let Some(rig) = rig.as_ref().filter(|_| search.is_none()) {
-            *search = Some(Search::new(self.seed, rig.has.clone(), !self.options.no_shrink));
+            let has = Capability::iter().filter(|capability| !rig.lacks.contains_key(capability)).collect();
+            let begun = search.insert(Search::new(self.seed, has, !self.options.no_shrink));
+            let missed = rig.lacks.iter().filter(|(capability, _)| begun.misses(**capability));
+            self.lacks.get_or_init(|| missed.map(|(_, lack)| lack.clone()).collect());
         }
         let Some(search) = search else { return Next::Boot(self.subject.clone()) };
         let searching =
@@ -157,7 +165,10 @@ impl Expedition<'_> {
     }
 
     /// It passes if some plan was judged. What those plans broke has results of its own.
-    fn summary(&self, Search { tally: Tally { plans, inconclusive, faults }, coverage, .. }: &Search) -> CaseResult {
+    fn summary(
+        &self,
+        Search { tally: Tally { plans, inconclusive, faults }, coverage, not_checked, .. }: &Search,
+    ) -> CaseResult {
         let seconds = self.started.elapsed().as_secs_f64();
         let account = format!(
             "{plans} plans, {inconclusive} of them inconclusive; {faults} faults judged, {:.0} an hour; {} of {} pairs of state and fault covered",
@@ -165,8 +176,15 @@ impl Expedition<'_> {
             coverage.covered(),
             coverage.0.len(),
         );
-        let verdict = if plans > inconclusive { Verdict::Passed } else { Verdict::Inconclusive };
-        CaseResult { seconds, ..CaseResult::new(SEARCH, &[], Judgement::without_history(verdict, account)) }
+        let mut judgement = match self.interrupted.is_cancelled() {
+            true => Judgement::without_history(Verdict::Inconclusive, format!("it was interrupted after {account}")),
+            false => Judgement::without_history(
+                if plans > inconclusive { Verdict::Passed } else { Verdict::Inconclusive },
+                account,
+            ),
+        };
+        (judgement.lacks, judgement.not_checked) = (self.lacks.get().cloned().unwrap_or_default(), not_checked.clone());
+        CaseResult { seconds, ..CaseResult::new(SEARCH, &[], judgement) }
     }
 
     fn conclude(&self, mut outcome: Outcome) -> Result<Outcome> {
@@ -196,8 +214,19 @@ impl Expedition<'_> {
     }
 }
 
+/// The plans that an earlier search saved may be the only copies.
+fn set_aside(folder: &std::path::Path) -> Result<()> {
+    let free = (1..u16::MAX).map(|number| folder.with_extension(number.to_string())).find(|path| !path.exists());
+    Ok(free.filter(|_| folder.exists()).map_or(Ok(()), |free| fs_err::rename(folder, free))?)
+}
+
 impl Explore {
     pub fn run(mut self) -> Result<u8> {
+        if self.running.keep {
+            return Err(user_error!(
+                "--keep would leave a cluster for each failing plan; replay a finding with it instead"
+            ));
+        }
         let seed = *self.running.seed.get_or_insert_with(|| rand::random::<u32>().into());
         let gate = self.gate.clone().resolve(std::iter::empty())?;
         let target = Target::new(&self.cluster)?;
@@ -205,6 +234,7 @@ impl Explore {
         let needs = Needs { target: &target, driver: &driver, archives: &self.driver.image, volumes: VOLUMES };
         needs.check()?;
         let reporter = Reporter::new(&self.running, gate, vec![CaseResult::unfinished(SEARCH, &[])])?;
+        PLAN_FOLDERS.iter().try_for_each(|name| set_aside(&self.running.report_dir.join(name)))?;
         let outcome = needs.with_session(async |session| {
             let defect = self.driver.defect.map(|defect| ("defect".to_owned(), defect.to_string()));
             reporter.describe(session.tested.clone().into_iter().chain(defect));
@@ -216,11 +246,11 @@ impl Explore {
                 seed,
                 started: Instant::now(),
                 interrupted: session.interrupted.clone(),
+                lacks: OnceLock::new(),
                 state: Mutex::default(),
             };
             let (settings, take) = (session.settings(&self.running), |progress: Progress| expedition.take(progress));
             let outcome = volquake_runner::follow(&|rig| expedition.next(rig), usize::MAX, &settings, &take).await;
-            session.keep(&outcome.kept)?;
             expedition.conclude(outcome)
         })?;
         reporter.finish(outcome)

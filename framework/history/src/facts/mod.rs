@@ -134,7 +134,14 @@ impl Facts {
                 if let Some(volume) = pv.claim.as_ref().map(|claim| &claim.name).filter(provisioned) {
                     self.link(volume, &pv);
                 }
+                let claim = pv
+                    .claim
+                    .as_ref()
+                    .and_then(|claim| self.claims.get(claim.uid.as_ref()?))
+                    .map(|claim| claim.latest().clone());
                 track(&mut self.pvs, pv.uid.clone(), t, pv);
+                // The claim's watch may have been the quicker.
+                claim.iter().for_each(|claim| self.link_static(claim));
             }
             Event::Pod(pod) => track(&mut self.pods, pod.uid.clone(), t, pod),
             Event::DriverPod(pod) => track(&mut self.driver_pods, pod.uid.clone(), t, pod),

@@ -83,7 +83,7 @@ impl From<core::PersistentVolume> for Object {
             }),
             by_controller: note(&metadata, BOUND_BY_CONTROLLER).is_some(),
             native: note(&metadata, NATIVE) == metadata.uid.as_deref(),
-            scrubs: parsed(note(&metadata, SCRUBS)),
+            scrubs: note(&metadata, SCRUBS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default(),
             phase: parsed(status.and_then(|status| status.phase).as_deref()),
             labels: metadata.labels.unwrap_or_default(),
         })

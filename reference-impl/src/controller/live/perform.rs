@@ -39,12 +39,12 @@ pub struct Work {
 }
 
 impl Performer {
-    /// Whether the plan ran to its end.
+    /// Whether the plan came to an end that calls for no other try.
     pub async fn perform(&self, plan: &[Act], work: &mut Work) -> Result<bool> {
         for act in plan {
             match act {
                 Act::Unless(fact, otherwise) if !self.holds(fact).await? => {
-                    return Box::pin(self.perform(otherwise, work)).await.map(|_| false);
+                    return Box::pin(self.perform(otherwise, work)).await.map(|ended| ended && !otherwise.is_empty());
                 }
                 _ => {
                     let written = self.act(act, &work.objects).await?;
@@ -86,8 +86,9 @@ impl Performer {
                 self.explain(&objects[about], "ProvisioningFailed", fs_err::create_dir_all(&**path)).await
             }
             Act::RemoveFolder(about, path) => {
-                let path = std::path::PathBuf::from(&**path);
-                let removed = tokio::task::spawn_blocking(move || crate::tree::remove(&path)).await?;
+                let path = std::path::Path::new(&**path).strip_prefix(REMOVABLE)?.to_owned();
+                let removed =
+                    tokio::task::spawn_blocking(move || crate::tree::remove(REMOVABLE.as_ref(), &path)).await?;
                 let absent =
                     |error: &std::io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
                 let removed = removed.or_else(|error| if absent(&error) { Ok(()) } else { Err(error) });

@@ -38,7 +38,7 @@ pub fn patch(object: &Object, edit: &Edit) -> Value {
                 "spec": {"claimRef": to.as_ref().map(claim_ref)},
             })
         }
-        Edit::Scrubs(count) => json!({"metadata": {"annotations": {SCRUBS: count.to_string()}}}),
+        Edit::Scrubs(scrubs) => json!({"metadata": {"annotations": {SCRUBS: json!(scrubs).to_string()}}}),
         Edit::Phase(phase) => json!({"status": {"phase": phase.to_string()}}),
         Edit::Bind { volume, by_controller } => json!({
             "metadata": {"annotations": {BIND_COMPLETED: "yes", BOUND_BY_CONTROLLER: yes(by_controller)}},

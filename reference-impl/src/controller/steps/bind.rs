@@ -49,14 +49,16 @@ fn search(view: &View, means: Means, claim: &Claim) -> Plan {
             && !volume.meta.deleted
     };
     let class = view.get::<Class>(&claim.shape.class);
-    let free = || view.market(&claim.shape).find(|volume: &&Volume| volume.matches(claim));
+    let matching = || view.market(&claim.shape).filter(|volume: &&Volume| volume.matches(claim));
+    // A plan for a busy volume waits, and is then made again.
+    let free = || matching().find(|volume| !view.busy.contains(&volume.key())).or_else(|| matching().next());
     match pointing().find(|volume| volume.belongs_to(claim)) {
         Some(begun) if begun.by_controller && Defect::StuckHalfBound.is_on() => return Plan::new(),
         Some(begun) => return bind(begun, claim),
         None => {}
     }
     // With delayed binding, the scheduler makes the match.
-    if let Some(volume) = pointing().find(reserved).or_else(|| (!is_delayed(view, claim)).then(free)?) {
+    if let Some(volume) = pointing().find(reserved).or_else(|| (!is_delayed(view, &claim.shape)).then(free)?) {
         return bind(volume, claim);
     }
     let defaults = || view.all::<Class>().filter(|class| class.default_since.is_some());
@@ -73,8 +75,8 @@ fn search(view: &View, means: Means, claim: &Claim) -> Plan {
     }
 }
 
-pub(super) fn is_delayed(view: &View, claim: &Claim) -> bool {
-    view.get::<Class>(&claim.shape.class).is_some_and(|class| class.delayed)
+pub(super) fn is_delayed(view: &View, shape: &Shape) -> bool {
+    view.get::<Class>(&shape.class).is_some_and(|class| class.delayed)
 }
 
 fn provision(means: Means, claim: &Claim, class: &Class) -> Plan {

@@ -29,9 +29,10 @@ pub fn step(view: &View, means: Means, task: &Task) -> Plan {
         Task::Claim(name) => {
             view.get(name).map(|claim| first_of([&|| protect::claim(view, claim), &|| bind::claim(view, means, claim)]))
         }
-        Task::Volume(name) => view
-            .get(name)
-            .map(|volume| first_of([&|| reclaim::volume(view, means, volume), &|| protect::volume(view, volume)])),
+        Task::Volume(name) => Some(reclaim::stray_scrubber(view, name)).filter(|plan| !plan.is_empty()).or_else(|| {
+            view.get(name)
+                .map(|volume| first_of([&|| reclaim::volume(view, means, volume), &|| protect::volume(view, volume)]))
+        }),
         Task::Attachments(volume) => Some(attach::volume(view, volume)),
         Task::Node(name) => {
             view.get(name).map(|node| first_of([&|| attach::tell(view, node), &|| shutdown::node(view, means, node)]))

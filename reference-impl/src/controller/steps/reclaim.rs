@@ -16,22 +16,27 @@ pub(super) fn volume(view: &View, means: Means, volume: &Volume) -> Plan {
         }
         Some(_) => vec![unbind(volume, name)],
         None => {
-            let plan =
-                if volume.native { release(view, means, volume, Some(name)) } else { guard_import(view, volume, uid) };
-            guarded(Fact::Gone(Key(Kind::Claim, name.clone()), uid.clone()), plan)
+            let gone = Fact::Gone(Key(Kind::Claim, name.clone()), uid.clone());
+            if volume.native {
+                guarded(gone, release(view, means, volume, Some(name)))
+            } else {
+                guard_import(view, volume, uid, gone)
+            }
         }
     }
 }
 
 fn offer(view: &View, means: Means, volume: &Volume) -> Plan {
-    let wants_it = |claim: &&Claim| volume.matches(claim) && !bind::is_delayed(view, claim);
-    let taker = volume.is_free().then(|| view.market(&volume.shape).find(wants_it)).flatten();
+    let wants_it = |claim: &&Claim| volume.matches(claim) && !view.busy.contains(&claim.key());
+    let taker = (volume.is_free() && !bind::is_delayed(view, &volume.shape))
+        .then(|| view.market(&volume.shape).find(wants_it))
+        .flatten();
     let taking = taker.map(|claim| bind::claim(view, means, claim)).unwrap_or_default();
     first_of([&|| taking.clone(), &|| show(volume, volume.phase, Phase::Available), &|| let_go(volume)])
 }
 
 /// A claim that this cluster never had may be about to be imported. Only a receipt shows that it was here, and is gone.
-fn guard_import(view: &View, volume: &Volume, uid: &Name) -> Plan {
+fn guard_import(view: &View, volume: &Volume, uid: &Name, gone: Fact) -> Plan {
     let message = "its claim is unknown in this cluster, so it waits for that claim to be imported";
     let waiting = [
         show(volume, volume.phase, Phase::Available),
@@ -39,7 +44,12 @@ fn guard_import(view: &View, volume: &Volume, uid: &Name) -> Plan {
         let_go(volume),
         protect::volume(view, volume),
     ];
+    // A receipt comes before its PV, so asking again would only cost requests.
+    if volume.phase == Phase::Available {
+        return waiting.concat();
+    }
     vec![
+        Act::confirm(gone),
         Act::Unless(Fact::HasReceipt(uid.clone()), waiting.concat()),
         Act::edit(volume, Edit::Point { to: volume.pointer.clone(), by_controller: volume.by_controller }),
     ]
@@ -75,16 +85,19 @@ fn release(view: &View, means: Means, volume: &Volume, served: Option<&Name>) ->
     };
     match (volume.policy, &volume.source, served) {
         (Policy::Retain, ..) => [released(), let_go(volume)].concat(),
-        (Policy::Delete, Source::HostPath(path), _) if is_removable(path) => when_unused(remove(volume, path)),
         // Its provisioner deletes it once it is Released.
         (Policy::Delete, Source::Csi { .. }, _) => released(),
         (Policy::Delete, ..) if volume.provisioner.is_some() && volume.own_folder().is_none() => released(),
+        (Policy::Delete, Source::HostPath(path), _) if is_removable(path) => when_unused(remove(volume, path)),
         (Policy::Recycle, Source::HostPath(path), Some(claim)) if means.scrubs && !volume.meta.deleted => {
-            match view.get::<Pod>(&format!("{SCRUBBER}{}", volume.meta.name).into()) {
+            match scrubber(view, &volume.meta.name) {
                 Some(pod) => follow_scrubber(volume, claim, pod),
-                None if volume.scrubs >= MAX_SCRUBS => fail(&format!("{MAX_SCRUBS} scrubbers have failed")),
+                None if volume.scrubs.failed >= MAX_SCRUBS => fail(&format!("{MAX_SCRUBS} scrubbers have failed")),
                 None => when_unused(vec![
-                    Act::edit(volume, Edit::Scrubs(volume.scrubs + 1)),
+                    Act::edit(
+                        volume,
+                        Edit::Scrubs(Scrubs { asked: volume.scrubs.asked.saturating_add(1), ..volume.scrubs }),
+                    ),
                     Act::StartScrubber { volume: volume.meta.name.clone(), path: path.clone() },
                 ]),
             }
@@ -104,9 +117,22 @@ fn remove(volume: &Volume, path: &Name) -> Plan {
     plan
 }
 
-/// As Kubernetes does, the controller removes only what is below `/tmp` on its own machine.
 fn is_removable(path: &str) -> bool {
-    path.strip_prefix("/tmp/").is_some_and(|rest| rest.split('/').all(|part| !["", ".", ".."].contains(&part)))
+    path.strip_prefix(REMOVABLE).is_some_and(|rest| rest.split('/').all(|part| !["", ".", ".."].contains(&part)))
+}
+
+fn scrubber<'a>(view: &'a View, volume: &Name) -> Option<&'a Pod> {
+    view.get(&format!("{SCRUBBER}{volume}").into())
+}
+
+/// Removes a scrubber that the PV's present release did not ask for.
+pub(super) fn stray_scrubber(view: &View, name: &Name) -> Plan {
+    let recycled =
+        |volume: &Volume| volume.scrubs.asked > 0 && volume.policy == Policy::Recycle && !volume.meta.deleted;
+    let owned = view
+        .get(name)
+        .is_some_and(|volume: &Volume| recycled(volume) && volume.pointer.as_ref().is_some_and(|to| to.uid.is_some()));
+    Plan::from_iter(scrubber(view, name).filter(|pod| !owned && !pod.meta.deleted).map(|pod| Act::Delete(pod.key())))
 }
 
 /// The pod goes first. Left behind, its success could be taken for that of the volume's next scrub.
@@ -116,9 +142,11 @@ fn follow_scrubber(volume: &Volume, claim: &Name, pod: &Pod) -> Plan {
         Run::Going => Plan::new(),
         Run::Succeeded => vec![Act::Delete(pod.key()), unbind(volume, claim)],
         Run::Stopped => {
+            let scrubs = Scrubs { failed: volume.scrubs.failed + 1, ..volume.scrubs };
             vec![
                 Act::Delete(pod.key()),
-                Act::warn(volume, "VolumeFailedRecycle", format!("scrubber {} failed", volume.scrubs)),
+                Act::edit(volume, Edit::Scrubs(scrubs)),
+                Act::warn(volume, "VolumeFailedRecycle", format!("scrubber {} failed", scrubs.failed)),
             ]
         }
     }

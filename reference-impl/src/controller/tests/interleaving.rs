@@ -33,6 +33,7 @@ fn user(world: &mut World, choice: usize) -> Option<Object> {
         4 => Some(world.put(Volume {
             pointer: pointer("c0"),
             policy: Policy::Delete,
+            phase: Phase::Pending,
             ..volume(&format!("import{number}"))
         })),
         5 | 6 => {

@@ -147,18 +147,24 @@ fn a_released_volume_gets_its_policy_once_no_pod_has_it() {
     row(&with_folder(world![folder(Policy::Delete)]), "", "");
     row(&with_folder(world![deleted(folder(Policy::Delete))]), "", "");
     row(&with_folder(world![folder(Policy::Delete), pod("p", "c", "n")]), "v>c Released, folder", "VolumeInUse");
+    let theirs = Volume { provisioner: Some("theirs".into()), ..folder(Policy::Delete) };
+    row(&with_folder(world![theirs]), "v>c Released, folder", "");
     let outside = Volume { source: Source::HostPath("/tmp/../etc".into()), ..folder(Policy::Delete) };
     row(&world![outside], "v>c Failed", "VolumeFailedReclaim");
 
     let scrubber = |run| Pod { run, claims: Vec::new(), ..pod(&format!("{SCRUBBER}v"), "", "n") };
-    let tried = Volume { scrubs: MAX_SCRUBS, ..folder(Policy::Recycle) };
+    let after =
+        |failed| Volume { scrubs: Scrubs { asked: 1, failed }, phase: Phase::Released, ..folder(Policy::Recycle) };
     row(&world![folder(Policy::Recycle)], "v>c Released, scrubber", "");
     row(&world![folder(Policy::Recycle), pod("p", "c", "n")], "v>c Released", "VolumeInUse");
-    row(&world![tried, scrubber(Run::Going)], "v>c Bound, scrubber", "");
-    row(&world![folder(Policy::Recycle), scrubber(Run::Stopped)], "v>c Released, scrubber", "VolumeFailedRecycle");
-    row(&world![tried, scrubber(Run::Stopped)], "v>c Failed", "VolumeFailedReclaim");
+    row(&world![after(0), scrubber(Run::Going)], "v>c Released, scrubber", "");
+    // One that this release did not ask for proves nothing.
+    row(&world![folder(Policy::Recycle), scrubber(Run::Succeeded)], "v>c Released, scrubber", "");
+    row(&world![volume("v"), scrubber(Run::Going)], "v Available", "");
+    row(&world![after(0), scrubber(Run::Stopped)], "v>c Released, scrubber", "VolumeFailedRecycle");
+    row(&world![after(MAX_SCRUBS)], "v>c Failed", "VolumeFailedReclaim");
     // A crash between its two acts costs one more scrub, so this has no single outcome.
-    let mut scrubbed = world![folder(Policy::Recycle), scrubber(Run::Succeeded)];
+    let mut scrubbed = world![after(0), scrubber(Run::Succeeded)];
     scrubbed.settle();
     assert_eq!(summary(&scrubbed), "v Available");
 }

@@ -174,7 +174,7 @@ impl World {
         match (&mut object, edit.clone()) {
             (Object::Volume(volume), Edit::Point { to, by_controller }) => {
                 assert!(self.owner(volume).is_none() || volume.pointer == to, "{volume:?} is taken from its claim");
-                (volume.native, volume.scrubs) = (to.as_ref().is_some_and(|to| to.uid.is_some()), 0);
+                (volume.native, volume.scrubs) = (to.as_ref().is_some_and(|to| to.uid.is_some()), Scrubs::default());
                 (volume.pointer, volume.by_controller) = (to, by_controller);
             }
             (Object::Volume(volume), Edit::Phase(phase)) => {
