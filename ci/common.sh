@@ -3,6 +3,7 @@
 set -euo pipefail
 
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+target=$(realpath -m "${CARGO_TARGET_DIR:-$repository/target}")
 export PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin
 export VOLQUAKE_CACHE=${VOLQUAKE_CACHE:-/var/cache/volquake}
 
@@ -54,7 +55,8 @@ unpack_trixie() {
 
 install_test_tools() {
     install_basics
-    install_packages qemu-system-x86 openssh-client mmdebstrap
+    install_packages qemu-system-x86 openssh-client mmdebstrap python3-junitparser
+    command -v chromedriver >/dev/null || install_packages chromium chromium-driver
 }
 
 # Builds as the user, and runs the tests as root. Arguments go to the test programs.
@@ -69,7 +71,7 @@ provider_tests() {
     local filter=$1 image
     shift
     cargo_test --test command -- --ignored --test-threads=1 "vm::$filter" "$@"
-    as_root ci/kind-node/build fetch "${CARGO_TARGET_DIR:-$repository/target}/debug/volquake"
+    as_root ci/kind-node/build fetch "$target/debug/volquake"
     image=${VOLQUAKE_KIND_IMAGE:-$(ci/with-docker ci/kind-node/build)}
     VOLQUAKE_KIND_IMAGE=$image TEST_WRAPPER=$repository/ci/with-docker \
         cargo_test --test command -- --ignored --test-threads=1 "kind::$filter" "$@"
@@ -78,5 +80,5 @@ provider_tests() {
 # Prints the path of a release build, or of the one that VOLQUAKE_COMMAND names.
 release_build() {
     [ -n "${VOLQUAKE_COMMAND:-}" ] || cargo build --release --locked --manifest-path "$repository/Cargo.toml" >&2 || return
-    echo "${VOLQUAKE_COMMAND:-${CARGO_TARGET_DIR:-$repository/target}/release/volquake}"
+    echo "${VOLQUAKE_COMMAND:-$target/release/volquake}"
 }

@@ -1,9 +1,12 @@
 //! The `volquake` command. The same binary is the agent on nodes, the workload in pods and the reference driver.
 
 mod commands;
+mod gating;
+mod invocation;
 mod options;
 mod reporting;
 mod session;
+mod sharding;
 mod subject;
 mod target;
 
@@ -28,10 +31,19 @@ enum Command {
     Run(Box<run::Run>),
     /// List scenarios with their tags
     List(inspect::List),
-    /// Check scenario, suite and driver definition files
+    /// Check scenario, suite, waiver and driver definition files
     Validate(inspect::Validate),
     /// Judge the saved histories of a report folder again
     Check(check::Check),
+    /// Merge the reports of shards, or compare two reports
+    #[command(subcommand)]
+    Report(report::ReportCommand),
+    /// Start a scenario of your own from a template
+    New(authoring::New),
+    /// Print a JSON Schema, for an editor
+    Schema(authoring::Schema),
+    /// Print the completion script for a shell
+    Completions(authoring::Completions),
     /// Prove that each defect of the reference implementation is caught
     Selftest(Box<selftest::Selftest>),
     /// Generate scenarios from a seed, run them, and shrink those that fail
@@ -45,6 +57,8 @@ enum Command {
     Cleanup(host::Cleanup),
     /// Print the names of Volquake's images, and export them for your registry
     Images(host::Images),
+    /// Run as a Sonobuoy plugin: like `run`, and then hand the report over
+    Sonobuoy(Box<sonobuoy::Sonobuoy>),
     /// The programs of the reference implementation
     #[command(subcommand)]
     Reference(volquake_reference::Command),
@@ -69,6 +83,11 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::List(list) => list.run(),
         Command::Validate(validate) => validate.run(),
         Command::Check(check) => check.run(),
+        Command::Report(command) => command.run(),
+        Command::New(new) => new.run(),
+        Command::Schema(schema) => schema.run(),
+        Command::Completions(completions) => completions.run(),
+        Command::Sonobuoy(plugin) => plugin.run(),
         Command::Selftest(selftest) => selftest.run(),
         Command::Explore(explore) => explore.run(),
         Command::Cluster(ClusterCommand::Up(up)) => up.run(),
@@ -87,8 +106,12 @@ fn block_on<T>(program: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// Prints a line, and does not mind a closed pipe.
 fn say(line: impl std::fmt::Display) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stdout(), "{}", volquake_report::printable(&line.to_string()));
+    emit(volquake_report::printable(&format!("{line}\n")));
+}
+
+/// The same for a file's contents, which go out as they are.
+fn emit(contents: impl AsRef<[u8]>) {
+    let _ = std::io::Write::write_all(&mut std::io::stdout(), contents.as_ref());
 }
 
 fn main() -> ExitCode {

@@ -1,6 +1,10 @@
 //! The groups of options that several commands share.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{
+    collections::HashMap,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use clap::{
@@ -8,12 +12,14 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use regex::Regex;
-use strum::{IntoEnumIterator, VariantNames};
-use volquake_cluster::{Risk, Timers, remote::Access, user_error};
-use volquake_history::Rule;
+use strum::VariantNames;
+use volquake_cluster::{Risk, Timers, remote::Access};
 use volquake_reference::Defect;
-use volquake_report::Gate;
-use volquake_scenario::{Capability, Scenario, Selection, suggestion};
+use volquake_scenario::{Scenario, Selection};
+
+pub use crate::{gating::GateOptions, sharding::ShardOptions};
+
+pub const REPORT_DIR: &str = "volquake-report";
 
 /// Accepts the names of an enum's variants, and lists them in help and in errors.
 pub fn one_of<T>() -> impl TypedValueParser<Value = T>
@@ -23,7 +29,7 @@ where
     PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.to_lowercase().parse::<T>())
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Selection")]
 pub struct SelectionOptions {
     /// Names of built-in scenarios, or scenario files
@@ -41,6 +47,28 @@ pub struct SelectionOptions {
 }
 
 impl SelectionOptions {
+    /// By a scenario's name, the words that select it alone.
+    pub fn words_for_each(&self) -> HashMap<String, Vec<String>> {
+        let one = |name: &String| vec![name.clone()];
+        let files =
+            self.scenarios.iter().map(|file| (one(file), Selection { scenarios: one(file), ..Selection::default() }));
+        let suites = self.suite.iter().map(|suite| {
+            (vec!["--suite".into(), suite.clone()], Selection { suites: one(suite), ..Selection::default() })
+        });
+        let mut all = HashMap::new();
+        // A pipe cannot be read again.
+        for (words, selection) in
+            suites.chain(files).filter(|(words, _)| words.last().is_some_and(|file| Path::new(file).is_file()))
+        {
+            let found = selection.resolve(None).unwrap_or_default();
+            for Scenario { name, .. } in &found {
+                let focus = (found.len() > 1).then(|| ["--focus".into(), format!("^{name}( |$)")]);
+                all.insert(name.clone(), words.iter().cloned().chain(focus.into_iter().flatten()).collect());
+            }
+        }
+        all
+    }
+
     pub fn resolve(self, default_suite: Option<&str>) -> Result<Vec<Scenario>> {
         Ok(Selection { scenarios: self.scenarios, suites: self.suite, focus: self.focus, skip: self.skip }
             .resolve(default_suite)?)
@@ -83,7 +111,7 @@ pub struct PlaceOptions {
     /// existing: [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// existing: the cluster's context. The current one is never assumed
+    /// existing: the cluster's context, or `in-cluster` in a pod. The current one is never assumed
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
     /// existing: SSH logins, power commands and the kubelet's unit and root folder
@@ -128,10 +156,13 @@ pub struct ClusterOptions {
     #[arg(long, value_parser = one_of::<Access>(), ignore_case = true)]
     pub node_access: Option<Access>,
     /// existing: where `volquake images` were pushed
-    #[arg(long, value_name = "PREFIX")]
+    #[arg(long, value_name = "PREFIX", group = "images")]
     pub registry: Option<String>,
+    /// existing: the name of the second of `volquake images`, for a run inside that image
+    #[arg(long, value_name = "IMAGE", group = "images")]
+    pub own_image: Option<String>,
     /// existing: a Docker config.json with the registry's credentials
-    #[arg(long, value_name = "FILE", requires = "registry")]
+    #[arg(long, value_name = "FILE", requires = "images")]
     pub pull_secret: Option<PathBuf>,
     /// A label selector for the nodes that may be disrupted, on a cluster that Volquake did not create
     #[arg(long, value_name = "SELECTOR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -173,47 +204,13 @@ pub struct RunOptions {
     /// How many clusters run side by side [default: by the cores and the free memory]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// Recorded in the report [default: random]
+    /// Recorded in the report [default: random, or the same in every shard]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    #[arg(long, value_name = "DIR", default_value = "volquake-report")]
+    /// Where the reports, histories and logs go
+    #[arg(long, value_name = "DIR", default_value = REPORT_DIR)]
     pub report_dir: PathBuf,
     /// Leave the clusters running at the end, until `volquake cluster down`
     #[arg(long)]
     pub keep: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Scope {
-    /// Every finding fails the run
-    All,
-    /// Findings that blame Kubernetes do not
-    Driver,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Exit code")]
-pub struct GateOptions {
-    /// Fail on a `known` result too
-    #[arg(long)]
-    strict: bool,
-    #[arg(long, default_value = "all", ignore_case = true)]
-    gate: Scope,
-    /// Fail if this capability is missing, this rule is not checked or this scenario is skipped
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    require: Vec<String>,
-}
-
-impl GateOptions {
-    pub fn resolve<'a>(self, scenarios: impl Iterator<Item = &'a String>) -> Result<Gate> {
-        let known: Vec<String> = (Capability::iter().map(|name| name.to_string()))
-            .chain(Rule::iter().map(|name| name.to_string()))
-            .chain(scenarios.cloned())
-            .collect();
-        if let Some(name) = self.require.iter().find(|name| !known.contains(&name.to_lowercase())) {
-            let hint = suggestion(name, known.iter().map(String::as_str));
-            return Err(user_error!("--require {name} names no capability, rule or selected scenario{hint}"));
-        }
-        Ok(Gate { strict: self.strict, driver_only: self.gate == Scope::Driver, required: self.require })
-    }
 }

@@ -75,18 +75,22 @@ impl<'a> Needs<'a> {
         }
         let estate = Arc::new(Estate::new()?);
         let registry = self.target.options.registry.as_deref();
-        let result = build_images(&estate.executable(), self.driver, registry, &estate.folder.join("volquake.tar"))
-            .and_then(|images| {
-                let provider = make_provider(&estate, &images)?;
-                runtime.block_on(work(&Session {
-                    target: self.target,
-                    estate: estate.clone(),
-                    provider,
-                    images,
-                    tested,
-                    interrupted,
-                }))
-            });
+        let archive = estate.folder.join("volquake.tar");
+        let images = match self.target.options.own_image.clone() {
+            Some(image) => Ok(Images { archive, agent: image.clone(), driver: image }),
+            None => build_images(&estate.executable(), self.driver, registry, &archive),
+        };
+        let result = images.and_then(|images| {
+            let provider = make_provider(&estate, &images)?;
+            runtime.block_on(work(&Session {
+                target: self.target,
+                estate: estate.clone(),
+                provider,
+                images,
+                tested,
+                interrupted,
+            }))
+        });
         // This waits for the threads that are still making something.
         drop(runtime);
         let closed = estate.close();

@@ -87,6 +87,7 @@ impl<'a> Target<'a> {
             ("vm-image", options.vm_image.is_some(), provider == ProviderName::Vm),
             ("second-context", options.second_context.is_some(), existing),
             ("node-access", options.node_access.is_some(), existing),
+            ("own-image", options.own_image.is_some(), existing),
             ("registry", options.registry.is_some(), existing),
             ("disrupt-nodes", options.disrupt_nodes.is_some(), foreign),
         ];

@@ -1,5 +1,6 @@
 //! Kubernetes objects, cut down to the fields that rules read.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -15,7 +16,7 @@ pub enum Life {
 }
 
 /// Which cluster of the scenario an object is in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Site {
@@ -24,7 +25,7 @@ pub enum Site {
     Second,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize, JsonSchema)]
 pub enum Policy {
     #[default]
     #[serde(alias = "delete")]

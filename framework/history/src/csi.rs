@@ -1,10 +1,13 @@
 //! CSI calls as the proxy records them. Secrets, parameters and contexts are never part of a record.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
 /// The calls that change a volume's state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Method {
     CreateVolume,
     DeleteVolume,
@@ -42,7 +45,7 @@ impl Method {
 }
 
 /// A gRPC status code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, strum::FromRepr, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, strum::FromRepr, Serialize, Deserialize, JsonSchema)]
 #[repr(i32)]
 pub enum Code {
     Ok,

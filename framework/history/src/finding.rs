@@ -1,5 +1,6 @@
 //! A broken rule, and whose fault it is.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString};
 
@@ -8,6 +9,7 @@ use crate::{At, Hazard};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, EnumString, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
+#[derive(JsonSchema)]
 pub enum Rule {
     Durability,
     SingleWriter,
@@ -20,7 +22,7 @@ pub enum Rule {
     Recovery,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Blame {
@@ -37,6 +39,7 @@ pub struct Finding {
     pub blame: Blame,
     pub message: String,
     /// The time of the offending event in the history.
+    #[serde(default)]
     pub t: At,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hazard: Option<Hazard>,

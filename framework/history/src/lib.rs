@@ -27,6 +27,7 @@ pub use goal::*;
 pub use hazard::*;
 pub use log::*;
 pub use measure::*;
+pub use rules::lost_records;
 pub use time::*;
 pub use verdict::*;
 pub use workload::*;

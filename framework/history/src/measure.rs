@@ -15,6 +15,32 @@ pub struct Measures {
     /// Delays that a scenario is about, each under a description.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub seconds: BTreeMap<String, f64>,
+    /// The longest time from the end of a fault until its node was Ready and every waiting pod had written again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovery_seconds: Option<f64>,
+}
+
+impl Measures {
+    /// Each time by its name.
+    pub fn times(&self) -> [(&'static str, Option<f64>); 2] {
+        [("failover", self.failover_seconds), ("recovery", self.recovery_seconds)]
+    }
+}
+
+/// Nothing if the fault never ended, or if nothing was waiting for that.
+fn recovery(facts: &Facts, span: &FaultSpan) -> Option<f64> {
+    let healed = span.healed?;
+    let node = facts.nodes.get(&span.fault.target).filter(|node| node.at(healed).is_some_and(|node| !node.ready));
+    let ready = node.and_then(|node| node.iter().find(|(at, node)| *at > healed && node.ready)).map(|(at, _)| at);
+    let mut resumed = BTreeMap::new();
+    for session in &facts.sessions {
+        let pod = facts.pods.get(&session.session.pod).and_then(|pod| pod.at(healed));
+        let first = session.writes_after(healed).iter().find(|(_, write)| write.outcome == Outcome::Acked);
+        if let Some((pod, (at, _))) = pod.filter(|pod| pod.life == Life::Live).zip(first) {
+            resumed.entry(&pod.uid).or_insert(*at);
+        }
+    }
+    resumed.into_values().chain(ready).max().map(|at| at.seconds_since(healed))
 }
 
 pub fn measure(facts: &Facts) -> Measures {
@@ -28,10 +54,15 @@ pub fn measure(facts: &Facts) -> Measures {
             Some(resumed.seconds_since(span.began))
         })
     });
+    // If something never came back, the time that the rest took would mislead.
+    let all_back = facts.stalls.is_empty() && facts.active_faults().next().is_none();
     Measures {
         acknowledged_writes: facts.sessions.iter().map(|session| session.acks().count()).sum(),
         failover_seconds,
         seconds: start_delays(facts).chain(flood_latencies(facts)).collect(),
+        recovery_seconds: (facts.faults.iter().filter(|_| all_back))
+            .filter_map(|span| recovery(facts, span))
+            .reduce(f64::max),
     }
 }
 

@@ -28,11 +28,15 @@ pub struct Judgement {
     /// Why the verdict is `known`, `skipped` or `inconclusive`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    #[serde(default)]
     pub findings: Vec<Finding>,
     /// The rules that were checked, and held.
+    #[serde(default)]
     pub held: Vec<Rule>,
+    #[serde(default)]
     pub not_checked: Vec<Unchecked>,
     /// The capabilities whose absence skipped the scenario or some of its steps.
+    #[serde(default)]
     pub lacks: Vec<Lack>,
 }
 

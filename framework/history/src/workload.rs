@@ -1,10 +1,11 @@
 //! What pods wrote and read.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::At;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Access {
     #[default]
     ReadWriteOnce,
@@ -24,7 +25,7 @@ pub struct Volume {
 }
 
 /// Where a claim's PV comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Supply {
     #[default]

@@ -7,12 +7,12 @@ use std::{
 };
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use strum::IntoEnumIterator;
 use volquake_history::Verdict;
 
-use crate::{CaseResult, Report, printable};
+use crate::{CaseResult, Report, printable, text::counted};
 
 /// What the runner tells its reporters.
+#[expect(clippy::large_enum_variant, reason = "each value is passed on once, and none is stored")]
 pub enum Progress<'a> {
     Started(&'a str),
     Step(&'a str, &'a str),
@@ -21,6 +21,8 @@ pub enum Progress<'a> {
 
 pub struct Terminal {
     started: Instant,
+    /// Whether a scenario ran, as opposed to being read from a saved report.
+    ran: bool,
     /// Nothing if the output is not for a person's eyes.
     live: Option<MultiProgress>,
     bars: HashMap<String, ProgressBar>,
@@ -30,7 +32,12 @@ impl Default for Terminal {
     fn default() -> Self {
         let interactive =
             std::io::stdout().is_terminal() && std::io::stderr().is_terminal() && std::env::var_os("CI").is_none();
-        Terminal { started: Instant::now(), live: interactive.then(MultiProgress::new), bars: HashMap::new() }
+        Terminal {
+            started: Instant::now(),
+            ran: false,
+            live: interactive.then(MultiProgress::new),
+            bars: HashMap::new(),
+        }
     }
 }
 
@@ -42,6 +49,7 @@ impl Terminal {
     }
 
     pub fn show(&mut self, progress: &Progress) {
+        self.ran |= matches!(progress, Progress::Started(_));
         match (progress, &self.live) {
             (Progress::Started(name), Some(live)) => {
                 let style = ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed:>4} {wide_msg:.dim}")
@@ -81,16 +89,21 @@ impl Terminal {
     }
 
     pub fn summary(&self, report: &Report) {
-        let summary = report.summarise();
+        let (summary, say) = (report.summarise(), |text: String| self.line(&printable(&text)));
         self.line("");
-        report.notes.iter().for_each(|note| self.line(&format!("note: {}", printable(note))));
-        for (label, gaps) in [("untested", &summary.untested), ("not checked", &summary.not_checked)] {
-            for (gap, scenarios) in gaps {
-                let plural = if scenarios.len() == 1 { "" } else { "s" };
-                self.line(&format!("{label} in {} scenario{plural}: {}", scenarios.len(), printable(gap)));
-            }
+        report.notes.iter().for_each(|note| say(format!("note: {note}")));
+        for (kind, cause, scenarios) in summary.gaps() {
+            say(format!("{kind} in {}: {cause}", counted(scenarios.len(), "scenario")));
         }
-        let counts = Vec::from_iter(Verdict::iter().map(|verdict| format!("{} {verdict}", report.count(verdict))));
-        self.line(&format!("{} in {:.1} s", counts.join(", "), self.started.elapsed().as_secs_f64()));
+        for waiver in summary.waivers.iter().filter(|waiver| waiver.status.is_stale()) {
+            say(format!("warning: the waiver for {}, until {}, is {}", waiver.subject, waiver.expires, waiver.status));
+        }
+        summary.flaky.iter().for_each(|(scenario, how)| say(format!("flaky: {scenario}: {how}")));
+        for rounds in report.scenarios().iter().filter(|rounds| rounds.fails(&report.gate)) {
+            let command = &rounds.worst(&report.gate).about.repeat;
+            command.iter().for_each(|command| say(format!("to repeat {}: {command}", rounds.name)));
+        }
+        let time = self.ran.then(|| format!(" in {:.1} s", self.started.elapsed().as_secs_f64()));
+        say(summary.tally() + &time.unwrap_or_default());
     }
 }

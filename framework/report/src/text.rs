@@ -20,3 +20,17 @@ pub fn printable(text: &str) -> String {
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
     if text.len() <= limit { text.to_owned() } else { format!("{}...", &text[..text.floor_char_boundary(limit)]) }
 }
+
+/// The same on one line.
+pub(crate) fn one_line(text: &str, limit: usize) -> String {
+    shortened(&printable(text).replace(['\n', '\t'], " "), limit)
+}
+
+pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
+}
+
+/// "1 scenario", "2 scenarios".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -51,7 +51,7 @@ impl Recorder {
         let (mut event, extra) = make(&state.facts);
         let t = self.tick(&mut state);
         if !state.facts.ended {
-            if let Some(text) = free_text(&mut event) {
+            for text in free_text(&mut event) {
                 *text = self.redactor.text(text);
                 text.truncate(text.floor_char_boundary(LONGEST));
             }
@@ -84,12 +84,14 @@ impl Recorder {
     }
 }
 
-/// The part of an event that another program wrote.
-fn free_text(event: &mut Event) -> Option<&mut String> {
+/// The parts of an event that another program wrote.
+fn free_text(event: &mut Event) -> Vec<&mut String> {
     match event {
-        Event::Reply(reply) => Some(&mut reply.message),
-        Event::Warning(warning) | Event::Notice(warning) => Some(&mut warning.message),
-        Event::Crash(text) | Event::Trouble(text) => Some(text),
-        _ => None,
+        Event::Reply(reply) => vec![&mut reply.message],
+        Event::Warning(warning) | Event::Notice(warning) => vec![&mut warning.message],
+        // The source of a network filesystem can hold its credentials.
+        Event::Mounts { mounts, .. } => mounts.iter_mut().map(|mount| &mut mount.source).collect(),
+        Event::Crash(text) | Event::Trouble(text) | Event::FsCheck { errors: Some(text), .. } => vec![text],
+        _ => Vec::new(),
     }
 }

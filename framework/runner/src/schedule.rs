@@ -202,6 +202,8 @@ impl Run<'_> {
         outcome.tested.extend(
             post.plugins.first().map(|plugin| ("plugin".into(), format!("{} {}", plugin.name, plugin.version))),
         );
+        let images = BTreeSet::from_iter(post.lines.current().into_iter().flat_map(|line| line.pod.images));
+        outcome.tested.extend((!images.is_empty()).then(|| ("images".into(), Vec::from_iter(images).join(", "))));
         Ok(rig)
     }
 

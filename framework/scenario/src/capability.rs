@@ -1,11 +1,13 @@
 //! What a scenario can need of a driver or a provider.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
+#[derive(JsonSchema)]
 pub enum Capability {
     // Declared in the driver definition.
     Persistence,

@@ -4,6 +4,7 @@ mod capability;
 mod driver;
 mod scenario;
 mod selection;
+mod shard;
 mod step;
 mod validate;
 pub mod yaml;
@@ -12,6 +13,7 @@ pub use capability::Capability;
 pub use driver::*;
 pub use scenario::Scenario;
 pub use selection::{Selection, Suite};
+pub use shard::Shard;
 pub use step::*;
 
 /// A fault in something that the user wrote. The message names the place and the cause.

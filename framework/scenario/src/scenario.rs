@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volquake_history::Hazard;
 
@@ -11,7 +12,7 @@ use crate::{
     yaml::{Document, Part, Source},
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Scenario {
     /// By default, the file's name without its extension.

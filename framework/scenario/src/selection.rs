@@ -4,6 +4,7 @@ use std::path::Path;
 
 use include_dir::{Dir, include_dir};
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
@@ -17,7 +18,7 @@ const MAX_SUITE_DEPTH: usize = 8;
 const MAX_SUITES: usize = 200;
 
 /// A named selection.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Suite {
     #[serde(default)]
@@ -65,6 +66,11 @@ fn find(kind: &str, folder: &'static Dir, name: &str, base: &Path) -> Result<Sou
 }
 
 impl Scenario {
+    /// The file of a built-in scenario, or the one at that path.
+    pub fn source(name: &str) -> Result<Source> {
+        find("scenario", &SCENARIOS, name, Path::new(""))
+    }
+
     pub fn built_in() -> Result<Vec<Scenario>> {
         Ok(built_in(&SCENARIOS).iter().map(Scenario::parse_all).collect::<Result<Vec<_>>>()?.concat())
     }
@@ -156,7 +162,7 @@ impl Selection {
         let suite = |name: &str| Suite::expand(&find("suite", &SUITES, name, Path::new(""))?);
         let mut scenarios = Vec::new();
         for name in &self.scenarios {
-            scenarios.extend(Scenario::parse_all(&find("scenario", &SCENARIOS, name, Path::new(""))?)?);
+            scenarios.extend(Scenario::parse_all(&Scenario::source(name)?)?);
         }
         for name in &self.suites {
             scenarios.extend(suite(name)?);

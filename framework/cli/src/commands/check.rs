@@ -1,12 +1,17 @@
 //! `volquake check`.
 
-use std::{io::BufReader, path::PathBuf};
+use std::{
+    collections::HashMap,
+    io::BufReader,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use volquake_cluster::user_error;
 use volquake_history::{At, Verdict, judge, measure, read_history};
-use volquake_report::{CaseResult, HISTORY_FILE, Progress, Report, ReportFolder, Terminal};
+use volquake_report::{About, CaseResult, FORMAT, HISTORY_FILE, Report, ReportFolder};
 
+use super::report::{folder_of, publish, show};
 use crate::options::GateOptions;
 
 #[derive(clap::Args)]
@@ -14,17 +19,21 @@ pub struct Check {
     /// A report folder, one scenario's folder in it, or a history file
     #[arg(value_name = "DIR")]
     path: PathBuf,
+    /// Write a new report folder, with copies of the histories and logs
+    #[arg(long, value_name = "DIR")]
+    report_dir: Option<PathBuf>,
     #[command(flatten)]
     gate: GateOptions,
 }
 
-fn judge_file(path: &std::path::Path) -> Result<CaseResult> {
+fn judge_file(path: &Path) -> Result<CaseResult> {
     let facts = read_history(BufReader::with_capacity(1 << 20, fs_err::File::open(path)?))?;
     // A folder's name tells one repeat of a scenario from another.
     let folder = path.parent().and_then(|folder| folder.file_name()).map(|name| name.to_string_lossy());
     let name = folder.filter(|name| name.contains(&facts.begin.scenario)).unwrap_or((&facts.begin.scenario).into());
     let result = CaseResult::new(&name, &facts.begin.tags, judge(&facts));
-    Ok(CaseResult { seconds: facts.now.seconds_since(At(0)), measures: measure(&facts), ..result })
+    let about = About { known: facts.begin.known, ..About::default() };
+    Ok(CaseResult { seconds: facts.now.seconds_since(At(0)), measures: measure(&facts), about, ..result })
 }
 
 impl Check {
@@ -37,27 +46,29 @@ impl Check {
         if files.is_empty() {
             return Err(user_error!("{} holds no {HISTORY_FILE}", self.path.display()));
         }
-        let (mut terminal, mut report) = (Terminal::default(), Report::default());
+        let mut saved = self.path.is_dir().then(|| ReportFolder::read(&self.path).ok()).flatten().unwrap_or_default();
+        saved.apply(Default::default());
+        let mut earlier = HashMap::<_, _>::from_iter(saved.results.iter().map(|result| (&result.scenario, result)));
+        let (mut results, mut cases) = (Vec::new(), Vec::new());
         for file in files {
-            report.results.push(judge_file(&file).map_err(|error| user_error!("{}: {error:#}", file.display()))?);
+            let mut result = judge_file(&file).map_err(|error| user_error!("{}: {error:#}", file.display()))?;
+            if let Some(CaseResult { about, .. }) = earlier.remove(&result.scenario) {
+                result.about = About { known: result.about.known, ..about.clone() };
+            }
+            let case = if file.ends_with(HISTORY_FILE) { folder_of(&file) } else { file };
+            cases.extend(result.folder_names().map(|name| (case.clone(), name.clone())));
+            results.push(result);
         }
         // A scenario that was skipped, or never started, has no history. It keeps the result that it had.
-        let saved = self.path.is_dir().then(|| ReportFolder::read(&self.path).ok()).flatten().unwrap_or_default();
-        for result in saved
-            .results
-            .into_iter()
-            .filter(|result| matches!(result.judgement.verdict, Verdict::Skipped | Verdict::Inconclusive))
-        {
-            if report.results.iter().all(|judged| judged.scenario != result.scenario) {
-                report.results.push(result);
-            }
-        }
-        let gate = self.gate.resolve(report.results.iter().map(|result| &result.scenario))?;
-        for result in &mut report.results {
-            gate.enforce(result);
-            terminal.show(&Progress::Finished(result.clone()));
-        }
-        terminal.summary(&report);
-        Ok(gate.exit_code(&report))
+        let kept = |result: &&CaseResult| {
+            earlier.contains_key(&result.scenario)
+                && matches!(result.judgement.verdict, Verdict::Skipped | Verdict::Inconclusive)
+        };
+        results.extend(saved.results.iter().filter(kept).cloned());
+
+        let mut report = Report { format: FORMAT, results, ..saved };
+        report.apply(self.gate.resolve(report.results.iter().map(CaseResult::base_name))?);
+        self.report_dir.as_deref().map(|folder| publish(&report, &cases, folder)).transpose()?;
+        show(&report, self.report_dir.as_deref())
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     num::NonZeroUsize,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
     time::{Duration, Instant},
 };
@@ -14,11 +14,11 @@ use tokio_util::sync::CancellationToken;
 use volquake_cluster::user_error;
 use volquake_explore::{Coverage, Discovery, Search, Tally, Trial};
 use volquake_history::{Judgement, Lack, Verdict};
-use volquake_report::{CaseResult, Progress, remove_case};
+use volquake_report::{About, CaseResult, Progress, remove_case};
 use volquake_runner::{Booted, Job, Next, Outcome, Subject};
 use volquake_scenario::Capability;
 
-use crate::{options::*, reporting::Reporter, session::Needs, subject::Driver, target::Target};
+use crate::{invocation, options::*, reporting::Reporter, session::Needs, subject::Driver, target::Target};
 
 /// The result that stands for the search as a whole.
 const SEARCH: &str = "search";
@@ -67,6 +67,10 @@ struct Expedition<'a> {
     interrupted: CancellationToken,
     lacks: OnceLock<Vec<Lack>>,
     state: Mutex<State>,
+}
+
+fn about(plan: &volquake_scenario::Scenario, file: &Path) -> About {
+    About { repeat: Some(invocation::alike("run", [file.display().to_string()])), ..plan.into() }
 }
 
 impl Expedition<'_> {
@@ -130,8 +134,8 @@ impl Expedition<'_> {
             self.save(found, is_evidence.then_some(&result))?;
         }
         if search.tally.inconclusive > doubts && doubts < DOUBTS_KEPT {
-            self.save_plan("inconclusive", &plan)?;
-            self.reporter.save(result);
+            let file = self.save_plan("inconclusive", &plan)?;
+            self.reporter.save(CaseResult { about: about(&plan, &file), ..result });
         } else {
             remove_case(&folder);
         }
@@ -151,7 +155,8 @@ impl Expedition<'_> {
         if let Some(result) = evidence {
             remove_case(&self.folder(&found.name));
             fs_err::rename(self.folder(&result.scenario), self.folder(&found.name))?;
-            self.reporter.save(CaseResult { scenario: found.name.clone(), ..result.clone() });
+            let (scenario, about) = (found.name.clone(), about(&found.scenario(), &file));
+            self.reporter.save(CaseResult { scenario, about, ..result.clone() });
             if found.times == 1 && found.repeats().0 == 0 {
                 self.reporter.line(&format!(
                     "{:>12} {} after {:.0} s",

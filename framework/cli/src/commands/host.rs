@@ -60,9 +60,10 @@ impl Cleanup {
     pub fn run(self) -> Result<u8> {
         let options = self.place.remote_options()?;
         let (removed, live) = if self.place.is_foreign() {
-            let exported = tempfile::NamedTempFile::new()?;
-            let (kubeconfig, context) = match &self.place.kind_cluster {
-                Some(name) => (
+            // Volquake's own image has no folder for temporary files, and no kind either.
+            let exported = self.place.kind_cluster.as_ref().map(|_| tempfile::NamedTempFile::new()).transpose()?;
+            let (kubeconfig, context) = match self.place.kind_cluster.as_ref().zip(exported.as_ref()) {
+                Some((name, exported)) => (
                     Some(exported.path()),
                     kind::export_kubeconfig(&kind::program(&Cache::open())?, name, exported.path())?,
                 ),

@@ -5,15 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde_json::json;
-use volquake_report::printable;
+use volquake_report::{WaiverFile, printable};
 use volquake_scenario::{DriverDefinition, InputError, Scenario, Suite, yaml::Source};
 
-use crate::{EXIT_USAGE, options::SelectionOptions, say};
+use crate::{
+    EXIT_USAGE, emit,
+    options::{SelectionOptions, ShardOptions},
+    say,
+};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Text,
     Json,
+    Markdown,
 }
 
 #[derive(Args)]
@@ -22,11 +27,13 @@ pub struct List {
     format: Format,
     #[command(flatten)]
     selection: SelectionOptions,
+    #[command(flatten)]
+    sharding: ShardOptions,
 }
 
 impl List {
     pub fn run(self) -> Result<u8> {
-        let scenarios = self.selection.resolve(None)?;
+        let scenarios = self.sharding.take(&self.selection.resolve(None)?)?;
         match self.format {
             Format::Text => {
                 let width = scenarios.iter().map(|scenario| scenario.full_name().len()).max().unwrap_or(0).min(80);
@@ -35,12 +42,10 @@ impl List {
                     .for_each(|scenario| say(format_args!("{:width$}  {}", scenario.full_name(), scenario.title)));
             }
             Format::Json => {
-                let entry = |scenario: &Scenario| json!({"name": scenario.name, "tags": scenario.tags, "title": scenario.title, "needs": scenario.all_needs()});
-                let _ = std::io::Write::write_all(
-                    &mut std::io::stdout(),
-                    format!("{:#}\n", json!(Vec::from_iter(scenarios.iter().map(entry)))).as_bytes(),
-                );
+                let entry = |scenario: &Scenario| json!({"name": scenario.name, "tags": scenario.tags, "title": scenario.title, "needs": scenario.all_needs(), "expected_seconds": scenario.expected_seconds().round()});
+                emit(format!("{:#}\n", json!(Vec::from_iter(scenarios.iter().map(entry)))));
             }
+            Format::Markdown => emit(volquake_report::scenario_list(&scenarios)),
         }
         Ok(0)
     }
@@ -63,6 +68,9 @@ fn validate(path: &Path) -> Result<String, InputError> {
         let definition = DriverDefinition::parse(&source)?;
         definition.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
         return Ok(format!("the definition of driver {}", definition.name));
+    }
+    if has(&["waivers"])? {
+        return Ok(format!("waivers: {}", WaiverFile::parse(&source)?.len()));
     }
     let names =
         |scenarios: Vec<Scenario>| Vec::from_iter(scenarios.into_iter().map(|scenario| scenario.name)).join(", ");

@@ -1,26 +1,28 @@
 //! `volquake run`.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use anyhow::Result;
 use volquake_history::Judgement;
-use volquake_report::{CaseResult, Progress};
+use volquake_report::{About, CaseResult, Share, round_name};
 use volquake_runner::{Job, Outcome};
 use volquake_scenario::{Capability, Scenario, Step};
 
-use crate::{options::*, reporting::Reporter, say, session::Needs, subject::Driver, target::Target};
+use crate::{invocation, options::*, reporting::Reporter, say, session::Needs, subject::Driver, target::Target};
 
 #[derive(clap::Args)]
 pub struct Run {
     #[command(flatten)]
     selection: SelectionOptions,
     #[command(flatten)]
+    sharding: ShardOptions,
+    #[command(flatten)]
     cluster: ClusterOptions,
     #[command(flatten)]
     driver: DriverOptions,
     #[command(flatten)]
-    running: RunOptions,
-    /// Run each scenario this many times
+    pub running: RunOptions,
+    /// Run each scenario this many times. One whose rounds disagree is reported as flaky
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
     repeat: u16,
     /// Print each scenario's steps, faults included, and run nothing
@@ -50,10 +52,25 @@ fn print_steps(steps: &[Step], lacks: &dyn Fn(Capability) -> Option<String>) {
     }
 }
 
+/// What the report says of each scenario, with the command that runs it alone.
+fn describe(scenarios: &[Scenario], selection: &SelectionOptions) -> Result<Vec<About>> {
+    let (built_in, from_files) = (Scenario::built_in()?, LazyCell::new(|| selection.words_for_each()));
+    let about = |scenario: &Scenario| {
+        let words = if built_in.contains(scenario) {
+            Some(vec![scenario.name.clone()])
+        } else {
+            from_files.get(&scenario.name).cloned()
+        };
+        About { repeat: words.map(|words| invocation::alike("run", words)), ..scenario.into() }
+    };
+    Ok(scenarios.iter().map(about).collect())
+}
+
 impl Run {
     pub fn run(self) -> Result<u8> {
-        let scenarios = self.selection.resolve(Some("smoke"))?;
-        let gate = self.gate.resolve(scenarios.iter().map(|scenario| &scenario.name))?;
+        let whole = self.selection.clone().resolve(Some("smoke"))?;
+        let gate = self.gate.resolve(whole.iter().map(|scenario| scenario.name.as_str()))?;
+        let scenarios = self.sharding.take(&whole)?;
         let target = Target::new(&self.cluster)?;
         let driver = Driver::load(&self.driver, &target)?;
         let definition = driver.definition()?;
@@ -82,28 +99,27 @@ impl Run {
             archives: &self.driver.image,
             volumes: most_volumes(scenarios.iter()),
         };
-        let scenarios: Vec<Arc<Scenario>> = scenarios.into_iter().map(Arc::new).collect();
-        let name = |scenario: &Scenario, round| {
-            if round == 1 { scenario.name.clone() } else { format!("{}.{round}", scenario.name) }
-        };
-        let cases = (1..=self.repeat)
-            .flat_map(|round| scenarios.iter().map(move |scenario| (name(scenario, round), scenario.clone())));
-        let (runnable, skipped): (Vec<_>, Vec<_>) = cases.clone().partition(|(_, scenario)| lacks(scenario).is_empty());
+        let (mut results, mut runnable) = (Vec::new(), Vec::new());
+        let abouts = describe(&scenarios, &self.selection)?;
+        let scenarios = Vec::from_iter(scenarios.into_iter().map(Arc::new));
+        for round in 1..=self.repeat {
+            for (scenario, about) in scenarios.iter().zip(&abouts) {
+                let (name, lacking) = (round_name(&scenario.name, round), lacks(scenario));
+                let result = if lacking.is_empty() {
+                    runnable.push((name.clone(), scenario.clone()));
+                    CaseResult::unfinished(&name, &scenario.tags)
+                } else {
+                    CaseResult::new(&name, &scenario.tags, Judgement::skipped(lacking))
+                };
+                results.push(CaseResult { about: about.clone(), ..result });
+            }
+        }
         if !runnable.is_empty() {
             needs.check()?;
         }
-        let reporter = Reporter::new(
-            &self.running,
-            gate,
-            cases.map(|(name, scenario)| CaseResult::unfinished(&name, &scenario.tags)).collect(),
-        )?;
-        for (name, scenario) in skipped {
-            reporter.take(Progress::Finished(CaseResult::new(
-                &name,
-                &scenario.tags,
-                Judgement::skipped(lacks(&scenario)),
-            )));
-        }
+        let cases = (1..=self.repeat).flat_map(|round| whole.iter().map(move |one| round_name(&one.name, round)));
+        let share = self.sharding.shard.map(|shard| Share::new(shard, &whole, cases.collect()));
+        let reporter = Reporter::of_shard(&self.running, gate, results, share)?;
         if runnable.is_empty() {
             return reporter.finish(Outcome::default());
         }

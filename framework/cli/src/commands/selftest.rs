@@ -14,7 +14,7 @@ use volquake_runner::Job;
 use volquake_scenario::{Capability, Scenario, Selection};
 
 use super::run::most_volumes;
-use crate::{options::*, reporting::Reporter, session::Needs, subject::Driver, target::Target};
+use crate::{invocation, options::*, reporting::Reporter, session::Needs, subject::Driver, target::Target};
 
 #[derive(clap::Args)]
 pub struct Selftest {
@@ -87,8 +87,10 @@ fn conclude(defect: Defect, trials: &[Trial]) -> CaseResult {
         &[],
         Judgement::without_history(verdict.unwrap_or(Verdict::Inconclusive), reason),
     );
+    result.about.repeat = Some(invocation::alike("selftest", [defect.to_string()]));
     for trial in trials {
         result.seconds += trial.with.seconds;
+        result.folders.push(trial.with.scenario.clone());
         result.judgement.findings.extend(trial.with.judgement.findings.clone());
         result.judgement.lacks.extend(trial.with.judgement.lacks.clone());
     }

@@ -77,10 +77,14 @@ fn ctrl_c_leaves_nothing_and_cleanup_after_a_kill_spares_a_live_run() {
     bench.run("cleanup").expect(0, &["removed what run", "is live, and stays"]);
     assert_eq!(remaining(&of_dead), [] as [&Path; 0]);
     assert!(remaining(&of_live).len() > 50);
+    for (file, phrase) in [("junit.xml", "<error"), ("summary.md", "Inconclusive"), ("report.html", "</html>")] {
+        assert!(bench.read(&format!("dead/{file}")).contains(phrase), "{file}");
+    }
     bench.run("check dead").expect(3, &["stops before the scenario's end"]);
 
     signal(live.id(), Signal::INT);
     Ran::from(live.wait_with_output().unwrap()).expect(3, &["the run was interrupted"]);
+    assert!(bench.read("live/report.html").contains("freeze: a"));
     assert_eq!(remaining(&of_live), [] as [&Path; 0]);
     assert_eq!(shared_state(), before);
 }

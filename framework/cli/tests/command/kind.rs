@@ -1,5 +1,7 @@
 //! The `kind` provider, and `existing` on a kind cluster. They need Docker. `VOLQUAKE_KIND_IMAGE` names a node image.
 
+mod pipelines;
+
 use std::path::{Path, PathBuf};
 
 use volquake_cluster::host::Cache;

@@ -1,12 +1,15 @@
-//! The `volquake` command, as users run it. Every module but `usage` boots real clusters, and needs root.
+//! The `volquake` command, as users run it. Most tests boot real clusters and need root. Those of `usage` and `reports` do not.
 //!
-//! The tests of `kind` and `vm` are ignored by default. `ci/test` runs a few of them, and `ci/matrix` all.
+//! The tests of `kind` and `vm`, and the longest others, are ignored by default. `ci/test` runs a few of them, and `ci/matrix` all.
 
 mod controller;
 mod defects;
 mod explore;
 mod host;
 mod kind;
+mod manual;
+mod reports;
+mod shards;
 mod support;
 mod usage;
 mod vendor;

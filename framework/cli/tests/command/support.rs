@@ -14,6 +14,8 @@ pub fn volquake() -> String {
     std::env::var("VOLQUAKE_COMMAND").unwrap_or_else(|_| env!("CARGO_BIN_EXE_volquake").into())
 }
 
+pub const CI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../ci");
+
 /// The working folder, which also holds the state of the runs.
 pub struct Bench(tempfile::TempDir);
 
@@ -63,6 +65,10 @@ impl Bench {
     pub fn write(&self, name: &str, text: &str) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
     }
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &str) -> Command {

@@ -34,6 +34,15 @@ fn wrong_usage_exits_2_with_the_cause_before_anything_is_made() {
         ("run --provider existing", "never assumed"),
         ("run --disrupt-nodes a=b", "--disrupt-nodes does not apply"),
         ("run --provider existing --context c", "--disrupt-nodes names no node"),
+        ("run --shard 0/3", "K from 1 to N"),
+        ("run --shard job/3", "not an Indexed Job"),
+        ("run --shard 1/2 --durations none", "--durations: "),
+        ("run --waivers bad.yaml", "bad.yaml:"),
+        ("run --own-image x", "--own-image does not apply"),
+        ("report merge driver.yaml", "driver.yaml is not a report"),
+        ("report compare a b --threshold=-1", "0 or more"),
+        ("new --from node-shutdwn mine", "did you mean `node-shutdown`?"),
+        ("new bad", "bad.yaml exists, and was left as it is"),
         ("check nowhere", "holds no history.jsonl"),
     ];
     for (arguments, phrase) in cases {
@@ -90,5 +99,30 @@ fn the_manual_names_every_scenario_and_defect_and_its_examples_are_valid() {
     for example in guide.split("```yaml\n").skip(1) {
         bench.write("example.yaml", example.split("```").next().unwrap());
         bench.run("validate example.yaml").expect(0, &["ok"]);
+    }
+}
+
+#[test]
+fn a_new_scenario_is_ready_to_run_and_points_editors_at_its_schema() {
+    let bench = Bench::new();
+    bench.run("new my-case").expect(0, &["volquake run my-case.yaml"]);
+    bench.run("new copy.yml --from node-shutdown").expect(0, &[]);
+    bench
+        .run("run --dry-run my-case.yaml copy.yml")
+        .expect(0, &["my-case [", "stop-kubelet: a", "copy [", "power-off: a"]);
+    let text = bench.read("my-case.yaml");
+    let schema = text.lines().next().unwrap().strip_prefix("# yaml-language-server: $schema=").unwrap();
+    assert_eq!(bench.read(schema), bench.run("schema scenario").output);
+}
+
+#[test]
+fn bash_completes_commands_options_and_values() {
+    let bench = Bench::new();
+    bench.write("completions", &bench.run("completions bash").output);
+    let complete = r#". ./completions; COMP_WORDS=(volquake "$@"); COMP_CWORD=$#
+        _volquake volquake "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+    for (typed, offered) in [("report m", "merge"), ("run --wai", "--waivers"), ("run --provider k", "kind")] {
+        let ran = Ran::of(bench.program("bash", "-c").args([complete, "bash"]).args(typed.split(' ')));
+        assert_eq!(ran.output.trim(), offered);
     }
 }

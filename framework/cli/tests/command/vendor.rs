@@ -37,7 +37,15 @@ fn a_kustomized_driver_finds_its_backend_by_a_services_name() {
     );
     bench.write("deploy/store.yaml", &store);
     let patch = "{target: {kind: DaemonSet}, patch: '- {op: add, path: /spec/template/spec/dnsPolicy, value: ClusterFirstWithHostNet}'}";
-    bench.write("deploy/kustomization.yaml", &format!("resources: [driver.yaml, store.yaml]\npatches: [{patch}]"));
+    // This container prints its last argument, which has the driver's secret in it.
+    let blab = serde_json::json!([{"op": "add", "path": "/spec/template/spec/initContainers", "value": [{
+        "name": "blab",
+        "image": image,
+        "envFrom": [{"secretRef": {"name": "controller"}}],
+        "args": ["run", "--dry-run", "--provider=existing", "--context=c", "--disrupt-nodes=<b>$(VOLQUAKE_STORE_SECRET)"],
+    }]}]);
+    let patches = format!("[{patch}, {{target: {{kind: Deployment}}, patch: '{blab}'}}]");
+    bench.write("deploy/kustomization.yaml", &format!("resources: [driver.yaml, store.yaml]\npatches: {patches}"));
 
     let said = [
         "so cross-node scenarios run",
@@ -51,6 +59,8 @@ fn a_kustomized_driver_finds_its_backend_by_a_services_name() {
         .expect(0, &said);
     let mut search = bench.program("grep", "-r volquake-report");
     Ran::of(search.args(["-e", &environment[0].1, "-e", &environment[1].1])).expect(1, &[]);
+    let page = bench.read("volquake-report/report.html");
+    assert!(page.contains("match &#60;b&#62;[redacted]") && page.contains(&image));
 }
 
 #[test]

@@ -12,9 +12,27 @@ use kube::{
 use super::{Options, Power, RemoteNode, journal::Journal, pod::AgentPods, ssh};
 use crate::{image, user_error};
 
+/// The context of the cluster that this process is a pod of.
+const IN_CLUSTER: &str = "in-cluster";
+
+/// It goes by the API server's address, since a fault may take the cluster's DNS down.
+fn of_own_pod() -> Option<Kubeconfig> {
+    const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+    let [host, port] = ["HOST", "PORT"].map(|part| std::env::var(format!("KUBERNETES_SERVICE_{part}")).ok());
+    let address = std::net::SocketAddr::new(host?.parse().ok()?, port?.parse().ok()?);
+    let cluster = serde_json::json!({"server": format!("https://{address}"), "certificate-authority": format!("{ACCOUNT}/ca.crt")});
+    serde_json::from_value(serde_json::json!({
+        "clusters": [{"name": IN_CLUSTER, "cluster": cluster}],
+        "users": [{"name": IN_CLUSTER, "user": {"tokenFile": format!("{ACCOUNT}/token")}}],
+        "contexts": [{"name": IN_CLUSTER, "context": {"cluster": IN_CLUSTER, "user": IN_CLUSTER}}],
+    }))
+    .ok()
+}
+
 /// A client for that context, and a kubeconfig at `copy` that has it as the current one.
 pub(crate) async fn connect(kubeconfig: Option<&Path>, context: &str, copy: Option<&Path>) -> Result<Client> {
-    let all = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+    let own = (kubeconfig.is_none() && context == IN_CLUSTER).then(of_own_pod).flatten();
+    let all = own.map_or_else(|| kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from), Ok);
     let mut all = all.map_err(|error| user_error!("cannot read the kubeconfig: {error}"))?;
     let names = Vec::from_iter(all.contexts.iter().map(|known| known.name.as_str()));
     if !names.contains(&context) {

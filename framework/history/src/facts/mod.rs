@@ -13,6 +13,7 @@ pub struct Facts {
     pub begin: Begin,
     pub now: At,
     pub ended: bool,
+    pub steps: Vec<(At, String)>,
     pub left_out: Vec<Lack>,
     pub volumes: BTreeMap<String, VolumeFacts>,
     pub orders: Vec<(At, Order)>,
@@ -112,7 +113,7 @@ impl Facts {
         self.now = t;
         match event {
             Event::Begin(begin) => self.begin = begin,
-            Event::Step(_) => {}
+            Event::Step(step) => self.steps.push((t, step)),
             Event::LeftOut(lack) => self.left_out.push(lack),
             Event::Volume(spec) => {
                 self.volumes.insert(spec.name.clone(), VolumeFacts { spec, ..VolumeFacts::default() });

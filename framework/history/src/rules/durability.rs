@@ -46,6 +46,51 @@ pub(super) fn lineage<'a>(facts: &'a Facts, volume: &'a VolumeFacts) -> impl Ite
     std::iter::once((volume.name(), None)).chain(origins.map(|origin| (origin.volume.as_str(), Some(origin.asked))))
 }
 
+/// The owed writes that a read found missing, stale and torn.
+fn losses<'o, 'a>(
+    facts: &Facts,
+    volume: &VolumeFacts,
+    owed: &'o HashMap<u32, Owed<'a>>,
+    read: &Read,
+    contents: &Contents,
+) -> [Vec<&'o Owed<'a>>; 3] {
+    // A later write that was cut short, or that ran beside the read, may leave its slot torn.
+    let mut contested = HashSet::new();
+    for session in lineage(facts, volume).flat_map(|(volume, _)| facts.sessions_on(volume)) {
+        let later = |write: &&Write| owed.get(&write.slot).is_some_and(|owed| write.record > owed.write.record);
+        let writes = session.writes.iter().map(|(_, write)| write).filter(|write| write.record <= read.last_record);
+        contested.extend(writes.filter(later).map(|write| write.slot));
+    }
+    let found: HashMap<u32, u64> = contents.records.iter().copied().collect();
+    let torn_slots: HashSet<u32> = contents.torn.iter().copied().collect();
+    let (mut missing, mut stale, mut torn) = (Vec::new(), Vec::new(), Vec::new());
+    for (slot, owed) in owed {
+        match found.get(slot) {
+            Some(record) if *record >= owed.write.record => {}
+            Some(_) => stale.push(owed),
+            None if !torn_slots.contains(slot) => missing.push(owed),
+            None if !contested.contains(slot) => torn.push(owed),
+            None => {}
+        }
+    }
+    [missing, stale, torn]
+}
+
+/// The numbers of the acknowledged records that the `durability` finding at `at` is about.
+pub fn lost_records(facts: &Facts, at: At) -> HashSet<u64> {
+    let mut records = HashSet::new();
+    for volume in facts.volumes.values() {
+        let read = facts.sessions_on(volume.name()).flat_map(|session| &session.reads).find(|(seen, _)| *seen == at);
+        if let Some((_, read @ Read { result: Ok(contents), .. })) = read {
+            let owed = owed(facts, volume, read.began);
+            records.extend(losses(facts, volume, &owed, read, contents).iter().flatten().map(|owed| owed.write.record));
+        } else if destroyed(facts, volume).is_some_and(|finding| finding.t == at) {
+            records.extend(owed(facts, volume, at).values().map(|owed| owed.write.record));
+        }
+    }
+    records
+}
+
 fn lost(facts: &Facts, volume: &VolumeFacts, reader: &SessionFacts, at: At, read: &Read) -> Option<Finding> {
     let owed = owed(facts, volume, read.began);
     let Session { name, node, .. } = &reader.session;
@@ -62,26 +107,7 @@ fn lost(facts: &Facts, volume: &VolumeFacts, reader: &SessionFacts, at: At, read
         }
     };
 
-    // A later write that was cut short, or that ran beside the read, may leave its slot torn.
-    let mut contested = HashSet::new();
-    for session in lineage(facts, volume).flat_map(|(volume, _)| facts.sessions_on(volume)) {
-        let later = |write: &&Write| owed.get(&write.slot).is_some_and(|owed| write.record > owed.write.record);
-        let writes = session.writes.iter().map(|(_, write)| write).filter(|write| write.record <= read.last_record);
-        contested.extend(writes.filter(later).map(|write| write.slot));
-    }
-    let found: HashMap<u32, u64> = contents.records.iter().copied().collect();
-    let torn_slots: HashSet<u32> = contents.torn.iter().copied().collect();
-    let (mut missing, mut stale, mut torn) = (Vec::new(), Vec::new(), Vec::new());
-    for (slot, owed) in &owed {
-        match found.get(slot) {
-            Some(record) if *record >= owed.write.record => {}
-            Some(_) => stale.push(owed),
-            None if !torn_slots.contains(slot) => missing.push(owed),
-            None if !contested.contains(slot) => torn.push(owed),
-            None => {}
-        }
-    }
-
+    let [missing, stale, torn] = losses(facts, volume, &owed, read, contents);
     let all = || missing.iter().chain(&stale).chain(&torn);
     let (first, last) = (all().map(|owed| owed.acked).min()?, all().map(|owed| owed.acked).max()?);
     let writers = Vec::from_iter(all().map(|owed| owed.node).collect::<BTreeSet<_>>()).join(" and ");

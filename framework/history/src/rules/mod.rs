@@ -9,6 +9,8 @@ mod isolation;
 mod reclaim;
 mod single_writer;
 
+pub use durability::lost_records;
+
 use crate::*;
 
 impl Rule {

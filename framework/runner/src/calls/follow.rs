@@ -104,7 +104,8 @@ impl Follower {
             tokio::spawn(nudge(Api::namespaced(self.client.clone(), &namespace), pod.name_any()));
         }
 
-        let pod = PluginPod { namespace, name: summary.name, uid: summary.uid, in_daemon_set };
+        let images = pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|one| one.image.clone()).collect();
+        let pod = PluginPod { namespace, name: summary.name, uid: summary.uid, in_daemon_set, images };
         let mut open = self.shared.lines.lock();
         for socket in sockets {
             match open.iter().position(|(line, _)| line.node == node && line.socket == socket) {

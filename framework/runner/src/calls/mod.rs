@@ -56,6 +56,7 @@ pub(crate) struct PluginPod {
     pub name: String,
     pub uid: String,
     pub in_daemon_set: bool,
+    pub images: Vec<String>,
 }
 
 impl Line {

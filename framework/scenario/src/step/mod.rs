@@ -6,6 +6,7 @@ mod parts;
 use std::{fmt, time::Duration};
 
 pub use parts::*;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use volquake_history::Method;
@@ -16,7 +17,7 @@ use crate::Capability;
 pub const BYSTANDER: &str = "bystander";
 
 /// A node, by its part in the scenario.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Role {
@@ -29,7 +30,7 @@ pub enum Role {
     Second,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Step {
     Claim(NewClaim),
@@ -103,6 +104,7 @@ pub enum Step {
         watch: Watch,
         /// With none, the watch stalls.
         #[serde(default, with = "humantime_serde", skip_serializing_if = "is_default")]
+        #[schemars(with = "Option<String>")]
         by: Option<Duration>,
     },
     CatchUp(Watch),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use volquake_history::{Access, Code, Method, Policy, Site, Supply};
@@ -13,7 +14,7 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct NewClaim {
     pub name: String,
@@ -44,7 +45,7 @@ pub struct NewClaim {
 }
 
 /// What is not made until a `submit` step.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Withheld {
     Claim,
@@ -52,7 +53,7 @@ pub enum Withheld {
 }
 
 /// A PV of the static class, for a new folder on node `a`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct NewPv {
     pub name: String,
@@ -73,7 +74,7 @@ pub struct NewPv {
     pub group: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct NewPod {
     pub name: String,
@@ -99,14 +100,14 @@ pub struct NewPod {
     pub fs_group_change: GroupChange,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum GroupChange {
     #[default]
     Always,
     OnRootMismatch,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Import {
     pub volume: String,
@@ -120,7 +121,7 @@ pub struct Import {
     pub claim_only: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Trap {
     pub call: Method,
@@ -131,7 +132,7 @@ pub struct Trap {
 }
 
 /// What the proxy does with a call that a trap has caught.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     /// Keep it from the driver until the trap is released.
@@ -140,7 +141,11 @@ pub enum Action {
     HoldReply,
     /// Answer with this code, and never tell the driver.
     Fail(Code),
-    Delay(#[serde(with = "humantime_serde")] Duration),
+    Delay(
+        #[serde(with = "humantime_serde")]
+        #[schemars(with = "String")]
+        Duration,
+    ),
     /// Send it again after the driver has answered.
     Repeat,
     /// Send it twice at once.
@@ -150,10 +155,14 @@ pub enum Action {
     /// Let the driver do the work, and kill it before its answer gets out.
     KillPlugin,
     /// Cancel it, and tell the caller `DeadlineExceeded`, if the driver takes longer than this.
-    TimeOut(#[serde(with = "humantime_serde")] Duration),
+    TimeOut(
+        #[serde(with = "humantime_serde")]
+        #[schemars(with = "String")]
+        Duration,
+    ),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Wait {
     /// The pod has more writes acknowledged.
@@ -180,7 +189,11 @@ pub enum Wait {
         times: usize,
     },
     /// For what Kubernetes does, or must not do, only after a fixed time.
-    Elapsed(#[serde(with = "humantime_serde")] Duration),
+    Elapsed(
+        #[serde(with = "humantime_serde")]
+        #[schemars(with = "String")]
+        Duration,
+    ),
     Unstaged(String),
     Released(String),
     Reclaimed(String),
@@ -196,7 +209,7 @@ pub enum Wait {
     Hindered(Method),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Link {
@@ -204,7 +217,7 @@ pub enum Link {
     Storage,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Filesystem {
@@ -212,7 +225,7 @@ pub enum Filesystem {
     Xfs,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Component {
@@ -225,7 +238,7 @@ pub enum Component {
 }
 
 /// What the storage controller watches, by the API's name for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "lowercase")]
 pub enum Watch {
@@ -240,7 +253,7 @@ pub enum Watch {
 }
 
 /// Something in the way of the storage controller's own work.
-#[derive(Clone, Debug, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Obstacle {
     /// No folder of the `host-path` class can be made.
@@ -253,7 +266,7 @@ pub enum Obstacle {
 }
 
 /// The driver's controller plugin, or its node plugin on a node.
-#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Plugin {
@@ -263,7 +276,7 @@ pub enum Plugin {
 }
 
 /// A fault that only the backend's owner can inject.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Hook {
