@@ -82,3 +82,9 @@ release_build() {
     [ -n "${VOLQUAKE_COMMAND:-}" ] || cargo build --release --locked --manifest-path "$repository/Cargo.toml" >&2 || return
     echo "${VOLQUAKE_COMMAND:-$target/release/volquake}"
 }
+
+# Prints the time since a moment that was taken from EPOCHREALTIME, in microseconds.
+seconds_since() {
+    local tenths=$(((${EPOCHREALTIME/[.,]/} - $1) / 100000))
+    echo "$((tenths / 10)).$((tenths % 10)) s"
+}

@@ -25,25 +25,22 @@ use volquake_cluster::{
     sandbox::{DEFAULT_VERSION, Release},
 };
 
-const VOLQUAKE: &str = env!("CARGO_BIN_EXE_volquake");
 /// Both controllers get these. The limit is far above what the API server can do.
 const OPTIONS: [&str; 3] = ["--kube-api-qps=5000", "--kube-api-burst=5000", "--leader-elect=false"];
 const IN_FLIGHT: usize = 16;
 const WRITES_PER_PAIR: f64 = 4.0;
 const LIMIT: Duration = Duration::from_mins(30);
 
+fn volquake() -> Command {
+    Command::new(std::env::var("VOLQUAKE_COMMAND").unwrap_or_else(|_| env!("CARGO_BIN_EXE_volquake").into()))
+}
+
 /// A cluster with no storage controller.
 struct Cluster(PathBuf);
 
 impl Cluster {
     fn up() -> Result<Self> {
-        let said = run(Command::new(VOLQUAKE).args([
-            "cluster",
-            "up",
-            "--driver=none",
-            "--controller=none",
-            "--timers=stock",
-        ]))?;
+        let said = run(volquake().args(["cluster", "up", "--driver=none", "--controller=none", "--timers=stock"]))?;
         Ok(Cluster(said.trim().strip_prefix("export KUBECONFIG=").context("no kubeconfig")?.into()))
     }
 }
@@ -51,7 +48,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         let id = self.0.iter().find_map(|part| part.to_str()?.strip_prefix("run-"));
-        let _ = run(Command::new(VOLQUAKE).args(["cluster", "down"]).args(id));
+        let _ = run(volquake().args(["cluster", "down"]).args(id));
     }
 }
 
@@ -59,7 +56,7 @@ struct Controller(Child);
 
 impl Controller {
     fn start(name: &str, kubeconfig: &Path) -> Result<Self> {
-        let mut command = Command::new(VOLQUAKE);
+        let mut command = volquake();
         command.args(["reference", "storage-controller"]);
         if name == "kubernetes" {
             command =

@@ -175,7 +175,7 @@ impl Pair {
         Operation::iter().flat_map(of).filter(Pair::makes_sense).collect()
     }
 
-    fn makes_sense(&self) -> bool {
+    pub(crate) fn makes_sense(&self) -> bool {
         use {Fault as F, Operation as O, Point::*};
         let Pair { operation, point, fault } = *self;
         let at_rest = point == Afterwards && matches!(operation, O::Write | O::DeleteInUse | O::Delete | O::Share);

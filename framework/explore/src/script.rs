@@ -12,6 +12,8 @@ pub struct Plan {
     pub moves: Vec<Move>,
     /// How many of its last steps are left out. The end of every scenario heals what they would have.
     pub trimmed: usize,
+    /// The places of the waits that are left out.
+    pub hurried: BTreeSet<usize>,
 }
 
 #[derive(Clone, Default)]
@@ -54,7 +56,7 @@ pub(crate) fn other(node: Role) -> Role {
 
 impl Plan {
     pub fn of(moves: Vec<Move>) -> Self {
-        Plan { moves, trimmed: 0 }
+        Plan { moves, trimmed: 0, hurried: BTreeSet::new() }
     }
 
     /// The script, and the number of steps before each move.
@@ -66,7 +68,16 @@ impl Plan {
             script.with_fault(next, phases);
         }
         script.steps.truncate(script.steps.len().saturating_sub(self.trimmed).max(1));
+        let mut places = 0..;
+        script.steps.retain(|_| places.next().is_some_and(|place| !self.hurried.contains(&place)));
         (script, starts)
+    }
+
+    /// The places of the waits that it still has.
+    pub(crate) fn waits(&self) -> Vec<usize> {
+        let steps = Plan { hurried: BTreeSet::new(), ..self.clone() }.write().0.steps.into_iter().enumerate();
+        let waits = steps.filter(|(place, step)| matches!(step, Step::Wait(_)) && !self.hurried.contains(place));
+        waits.map(|(place, _)| place).collect()
     }
 
     pub fn steps(&self) -> usize {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::*;
 
-const MOST_ATTEMPTS: usize = 24;
+const MOST_ATTEMPTS: usize = 30;
 const REPEATS: usize = 5;
 
 pub(crate) struct Shrinker {
@@ -22,14 +22,29 @@ fn smaller(plan: &Plan) -> VecDeque<Plan> {
     let moves = &plan.moves;
     let alone = moves.iter().rev().map(|only| vec![*only]);
     let without = (0..moves.len()).map(|index| [&moves[..index], &moves[index + 1..]].concat());
-    let calmer = (0..moves.len()).map(|index| {
-        let mut calmer = moves.clone();
-        calmer[index].pair = Pair::calm(calmer[index].pair.operation);
-        calmer
+    let simpler = (0..moves.len()).flat_map(|index| {
+        let with = move |simple| [&moves[..index], &[simple], &moves[index + 1..]].concat();
+        simpler(moves[index]).map(with)
     });
-    let whole = alone.chain(without).chain(calmer).filter(|moves| !moves.is_empty()).map(Plan::of);
+    let whole = alone.chain(simpler).chain(without).filter(|moves| !moves.is_empty()).map(Plan::of);
     let trimmed = [4, 2, 1].map(|more| Plan { trimmed: plan.trimmed + more, ..plan.clone() });
-    whole.chain(trimmed).filter(|candidate| candidate.steps() < plan.steps()).collect()
+    let hurry =
+        |places: &[usize]| Plan { hurried: plan.hurried.iter().chain(places).copied().collect(), ..plan.clone() };
+    let waits = plan.waits();
+    let hurried = [waits.as_slice()].into_iter().chain(waits.chunks(1)).map(hurry);
+    whole.chain(trimmed).chain(hurried).filter(|candidate| candidate.steps() < plan.steps()).collect()
+}
+
+/// The operation with no fault, the fault with no operation, and the two with no call held.
+fn simpler(whole: Move) -> impl Iterator<Item = Move> {
+    let Pair { operation, fault, .. } = whole.pair;
+    let alone = if operation == Operation::FailOverOff { Fault::Reboot } else { fault };
+    let pairs = [
+        Pair::calm(operation),
+        Pair { fault: alone, ..Pair::calm(Operation::Write) },
+        Pair { operation, point: Point::Throughout, fault },
+    ];
+    pairs.into_iter().filter(Pair::makes_sense).map(move |pair| Move { pair, ..whole })
 }
 
 impl Shrinker {

@@ -67,12 +67,13 @@ proptest! {
     fn repeats_of_a_finding_are_grouped_and_its_plan_shrinks(seed: u64) {
         let mut search = Search::new(seed, everything(), true);
         while let Some(trial) = if search.tally.plans < 25 { search.explore() } else { search.shrink() } {
-            let judgement = judge(&trial.plan);
+            assert_reads_back(&trial.plan);
+let judgement = judge(&trial.plan);
             search.take(trial, usize::MAX, &judgement);
         }
         let [found] = &search.discoveries[..] else { panic!("{} discoveries", search.discoveries.len()) };
         prop_assert!(found.times > 1 && found.repeats() == (5, 5));
         let steps = found.scenario().steps;
-        prop_assert!(steps.len() <= 10 && matches!(steps.last(), Some(Step::PowerOff(_))), "{steps:?}");
+        prop_assert!(steps.len() <= 4 && matches!(steps.last(), Some(Step::PowerOff(_))), "{steps:?}");
     }
 }

@@ -28,15 +28,16 @@ impl Measures {
 }
 
 /// Nothing if the fault never ended, or if nothing was waiting for that.
-fn recovery(facts: &Facts, span: &FaultSpan) -> Option<f64> {
+fn recovery(facts: &Facts, writers: &[(&SessionFacts, &Timeline<Pod>)], span: &FaultSpan) -> Option<f64> {
     let healed = span.healed?;
     let node = facts.nodes.get(&span.fault.target).filter(|node| node.at(healed).is_some_and(|node| !node.ready));
     let ready = node.and_then(|node| node.iter().find(|(at, node)| *at > healed && node.ready)).map(|(at, _)| at);
     let mut resumed = BTreeMap::new();
-    for session in &facts.sessions {
-        let pod = facts.pods.get(&session.session.pod).and_then(|pod| pod.at(healed));
-        let first = session.writes_after(healed).iter().find(|(_, write)| write.outcome == Outcome::Acked);
-        if let Some((pod, (at, _))) = pod.filter(|pod| pod.life == Life::Live).zip(first) {
+    for (session, pod) in writers.iter().filter(|(session, _)| session.alive_until > healed) {
+        if let Some(pod) = pod.at(healed).filter(|pod| pod.life == Life::Live)
+            && let Some((at, _)) =
+                session.writes_after(healed).iter().find(|(_, write)| write.outcome == Outcome::Acked)
+        {
             resumed.entry(&pod.uid).or_insert(*at);
         }
     }
@@ -54,6 +55,9 @@ pub fn measure(facts: &Facts) -> Measures {
             Some(resumed.seconds_since(span.began))
         })
     });
+    let writers = Vec::from_iter(
+        facts.sessions.iter().filter_map(|session| Some((session, facts.pods.get(&session.session.pod)?))),
+    );
     // If something never came back, the time that the rest took would mislead.
     let all_back = facts.stalls.is_empty() && facts.active_faults().next().is_none();
     Measures {
@@ -61,7 +65,7 @@ pub fn measure(facts: &Facts) -> Measures {
         failover_seconds,
         seconds: start_delays(facts).chain(flood_latencies(facts)).collect(),
         recovery_seconds: (facts.faults.iter().filter(|_| all_back))
-            .filter_map(|span| recovery(facts, span))
+            .filter_map(|span| recovery(facts, &writers, span))
             .reduce(f64::max),
     }
 }

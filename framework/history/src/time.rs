@@ -66,9 +66,13 @@ impl<T> Timeline<T> {
         self.0.iter().map(|(at, state)| (*at, state))
     }
 
-    /// Each change, as its time, the state before and the state after.
-    pub fn changes(&self) -> impl Iterator<Item = (At, &T, &T)> {
-        self.0.windows(2).map(|pair| (pair[1].0, &pair[0].1, &pair[1].1))
+    /// Each change after `from` and before `to`, as its time, the state before and the state after.
+    pub fn changes(&self, from: At, to: At) -> impl Iterator<Item = (At, &T, &T)> {
+        let current = self.0.partition_point(|(t, _)| *t <= from).saturating_sub(1);
+        self.0[current..]
+            .windows(2)
+            .take_while(move |pair| pair[1].0 < to)
+            .map(|pair| (pair[1].0, &pair[0].1, &pair[1].1))
     }
 
     /// When `test` first held.

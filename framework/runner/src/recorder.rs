@@ -15,7 +15,8 @@ const LONGEST: usize = 2000;
 pub(crate) struct Recorder {
     started: Instant,
     state: Mutex<State>,
-    changes: watch::Sender<()>,
+    /// Of every event, and of all but writes, which are the bulk.
+    changes: [watch::Sender<()>; 2],
     redactor: Arc<Redactor>,
 }
 
@@ -28,7 +29,7 @@ struct State {
 impl Recorder {
     pub(crate) fn create(path: &Path, redactor: Arc<Redactor>) -> Result<Self> {
         let state = State { facts: Facts::default(), file: fs_err::File::create(path)?, clock: At(0) };
-        Ok(Recorder { started: Instant::now(), state: Mutex::new(state), changes: watch::Sender::default(), redactor })
+        Ok(Recorder { started: Instant::now(), state: Mutex::new(state), changes: Default::default(), redactor })
     }
 
     /// No two readings are equal, so times order events.
@@ -55,6 +56,7 @@ impl Recorder {
                 *text = self.redactor.text(text);
                 text.truncate(text.floor_char_boundary(LONGEST));
             }
+            let concerned = &self.changes[..if matches!(event, Event::Write(_)) { 1 } else { 2 }];
             let entry = Entry { t, event };
             // One write per line, so that a killed run leaves all that it saw.
             let line = serde_json::to_string(&entry).expect("an entry is plain data") + "\n";
@@ -63,7 +65,7 @@ impl Recorder {
             if let Err(problem) = state.facts.apply(entry).map_err(|misfit| misfit.to_string()).and(saved) {
                 state.facts.troubles.push(problem);
             }
-            self.changes.send_replace(());
+            concerned.iter().for_each(|changes| changes.send_replace(()));
         }
         (t, extra)
     }
@@ -73,9 +75,14 @@ impl Recorder {
     }
 
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
-        self.changes.subscribe()
+        self.changes[1].subscribe()
     }
 
+    pub(crate) fn changes_and_writes(&self) -> watch::Receiver<()> {
+        self.changes[0].subscribe()
+    }
+
+    /// For a test that does not look at writes.
     pub(crate) async fn until(&self, test: impl Fn(&Facts) -> bool) {
         let mut changes = self.changes();
         while !self.read(&test) {

@@ -99,7 +99,9 @@ struct Run<'a> {
 }
 
 /// Runs the jobs, and reports each result to `progress`. A job that an interruption keeps from starting has none.
-pub async fn run(jobs: Vec<Job>, settings: &Settings, progress: &(dyn Fn(Progress) + Sync)) -> Outcome {
+pub async fn run(mut jobs: Vec<Job>, settings: &Settings, progress: &(dyn Fn(Progress) + Sync)) -> Outcome {
+    // With the longest first, the rigs end at about the same time.
+    jobs.sort_by_cached_key(|job| std::cmp::Reverse(job.scenario.expected_seconds() as u64));
     let (most, queue) = (jobs.len(), Mutex::new(VecDeque::from(jobs)));
     // A worker prefers a job that its rig can run.
     let next = |rig: Option<Booted>| {

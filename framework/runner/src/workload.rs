@@ -22,6 +22,10 @@ use crate::{observe::Tasks, recorder::Recorder};
 
 /// The pause between one write's answer and the next write.
 const PACE: Duration = Duration::from_millis(25);
+/// More writers than this share their rate of writes, once each has shown that it writes.
+const AT_FULL_PACE: u32 = 4;
+/// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
+pub(crate) const WRITES: usize = 16;
 const ERRAND_LIMIT: Duration = Duration::from_mins(2);
 const REDIAL: Duration = Duration::from_millis(50);
 /// Each session overwrites one of these slots with every `OVERWRITE_EVERY`th record, so that stale data shows.
@@ -147,7 +151,9 @@ impl Workloads {
         for count in 1.. {
             let fresh = if count % OVERWRITE_EVERY == 0 { None } else { self.fresh_slot(&pod.volume) };
             self.write(session, fresh.unwrap_or(own_slot), &mut wire).await?;
-            tokio::time::sleep(self.pace).await;
+            let writers = self.errands.lock().values().filter(|errands| !errands.is_closed()).count() as u32;
+            let crowd = if count < WRITES as u64 { 1 } else { writers.div_ceil(AT_FULL_PACE) };
+            tokio::time::sleep(self.pace * crowd).await;
             if let Ok((op, reply)) = errands.try_recv() {
                 wire.send(&op).await?;
                 let _ = reply.send(wire.receive().await?);

@@ -1,6 +1,6 @@
 //! A run leaves the host as it found it.
 
-use std::{path::Path, process::Command};
+use std::path::Path;
 
 use rustix::process::Signal;
 use volquake_cluster::host::Resource;
@@ -16,19 +16,6 @@ steps:
   - freeze: a
   - wait: {answered: DeleteSnapshot}
 ";
-
-fn shared_state() -> Vec<String> {
-    let settings = [
-        "vm/overcommit_memory",
-        "kernel/panic",
-        "kernel/panic_on_oops",
-        "kernel/keys/root_maxkeys",
-        "net/ipv4/ip_forward",
-    ];
-    let settings = settings.map(|name| std::fs::read_to_string(Path::new("/proc/sys").join(name)).unwrap_or_default());
-    let commands = ["nft --stateless list ruleset", "ip -brief link", "ip route", "ip netns", "findmnt --raw"];
-    settings.into_iter().chain(commands.map(|line| Ran::of(Command::new("sh").args(["-c", line])).output)).collect()
-}
 
 /// The paths of a run's processes, cgroups, loop devices and files.
 fn footprint(run: &Path) -> Vec<std::path::PathBuf> {

@@ -8,6 +8,7 @@ mod explore;
 mod host;
 mod kind;
 mod manual;
+mod mishaps;
 mod reports;
 mod shards;
 mod support;

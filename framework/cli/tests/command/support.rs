@@ -152,3 +152,17 @@ pub fn eventually(what: &str, seconds: u64, test: impl Fn() -> bool) {
 /// The five defects of the headline scenarios.
 pub const HEADLINE_DEFECTS: &str =
     "sweep-crosses-subpath reclaim-while-in-use ignore-retain no-fencing ack-before-flush";
+
+/// What a run could change for the whole host, and must not.
+pub fn shared_state() -> Vec<String> {
+    let settings = [
+        "vm/overcommit_memory",
+        "kernel/panic",
+        "kernel/panic_on_oops",
+        "kernel/keys/root_maxkeys",
+        "net/ipv4/ip_forward",
+    ];
+    let settings = settings.map(|name| std::fs::read_to_string(Path::new("/proc/sys").join(name)).unwrap_or_default());
+    let commands = ["nft --stateless list ruleset", "ip -brief link", "ip route", "ip netns", "findmnt --raw"];
+    settings.into_iter().chain(commands.map(|line| Ran::of(Command::new("sh").args(["-c", line])).output)).collect()
+}

@@ -100,7 +100,8 @@ impl Control {
                  --kubelet-certificate-authority={ETC}/ca.crt --kubelet-preferred-address-types=InternalIP
                  --service-account-key-file={ETC}/accounts.pub --service-account-signing-key-file={ETC}/accounts.key
                  --service-account-issuer=https://kubernetes.default.svc --allow-privileged
-                 --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --profiling=false {}",
+                 --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction --profiling=false
+                 --enable-priority-and-fairness=false {}",
                 Member::control(self.plan.site).address,
                 // These need progress notifications that etcd 3.4 lacks. With WatchList, a watch from no version fails.
                 match self.plan.release.minor {

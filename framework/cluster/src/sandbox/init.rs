@@ -14,7 +14,7 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{gateway::Doors, machine::AGENT_SOCKET, rootfs};
+use super::{gateway::Doors, machine::AGENT_SOCKET, rootfs, unpacked};
 use crate::{
     bootstrap::BIN,
     host::cgroup::{self, Cgroup},
@@ -27,6 +27,8 @@ pub(super) struct Spec {
     pub cgroup: Cgroup,
     pub disk: u32,
     pub loops: Vec<u32>,
+    /// The disk with the unpacked images, for a node.
+    pub images: Option<u32>,
     pub files: Vec<(PathBuf, PathBuf)>,
     pub doors: Doors,
 }
@@ -51,6 +53,7 @@ pub fn init(spec: &str) -> Result<()> {
     unsafe { rustix::thread::unshare_unsafe(namespaces)? };
     rustix::system::sethostname(spec.name.as_bytes())?;
     rootfs::enter(&spec)?;
+    spec.images.map(|_| unpacked::adopt()).transpose()?;
     fs::write("/proc/sys/net/ipv4/ip_forward", "1")?;
     if Path::new(cgroup::ROOT).join("cgroup.controllers").exists() {
         // Under cgroup v2, only a cgroup with no process of its own can give controllers to containers.

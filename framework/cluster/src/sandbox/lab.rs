@@ -12,25 +12,27 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use volquake_agent::{Agent, Request};
 use volquake_history::Site;
 
-use super::{Settings, gateway, machine::*, node::SandboxNode};
+use super::{Sandbox, Settings, gateway, machine::*, node::SandboxNode, unpacked};
 use crate::{
     Backend, BackendAddress, Cluster, Lab, Node, Undo,
-    bootstrap::{self, BIN, Control, Member, Plan, Worker},
+    bootstrap::{self, Control, Member, Plan, Worker},
     controller::StorageController,
-    host::{Ledger, cgroup::Cgroup},
     install::Tenant,
     remote::{self, RemoteNode},
-    vm::{self, Guests},
+    vm,
 };
 
 /// How much of the end of each log goes into a report.
 const LOG_TAIL: u64 = 4 << 20;
 
 pub(super) struct SandboxLab {
+    name: String,
     settings: Arc<Settings>,
+    unpacked: Arc<OnceCell<u32>>,
     ground: Arc<Ground>,
     gateway: Arc<Machine>,
     /// Where the host reaches the API servers, the backend and the guests.
@@ -52,19 +54,12 @@ fn node_count(settings: &Settings, site: Site) -> u8 {
 
 impl SandboxLab {
     pub(super) async fn new(
-        settings: Arc<Settings>,
-        number: usize,
+        Sandbox { settings, unpacked, .. }: &Sandbox,
+        name: String,
         backend: Option<&Backend>,
         controller: StorageController,
     ) -> Result<Self> {
-        let ledger: Ledger = settings.estate.ledger(&format!("lab-{number}"))?;
-        let cgroup = Cgroup::create(&format!("volquake-{}-{number}", settings.estate.id), &ledger)?;
-        let executable = settings.estate.executable();
-        let mut files = settings.files();
-        files.push((executable.clone(), Path::new(BIN).join("volquake")));
-        files.extend(settings.guests.iter().flat_map(Guests::files));
-        let ground = Arc::new(Ground { ledger, cgroup, executable, files });
-
+        let (settings, unpacked, ground) = (settings.clone(), unpacked.clone(), Ground::new(settings, &name)?);
         let member = Member::gateway();
         let from_nodes = backend.map(|backend| SocketAddr::from((member.address, backend.port)));
         let sites = [Site::First, Site::Second];
@@ -74,7 +69,7 @@ impl SandboxLab {
             .flat_map(|site| Member::nodes(site, node_count(&settings, site)));
         let ssh = guests.map(|guest| SocketAddr::from((guest.address, vm::SSH_PORT)));
         let targets: Vec<SocketAddr> = sites.map(Member::api).into_iter().chain(from_nodes).chain(ssh).collect();
-        let gateway = Machine::create(&ground, member, 0).await?;
+        let gateway = Machine::create(&ground, member, 0, None).await?;
         let doors = gateway.boot(gateway::Doors { inward: targets.clone(), outward: settings.allowed.clone() }).await?;
         let doors: HashMap<_, _> = targets.into_iter().zip(doors).collect();
         gateway::make_switch(&gateway.agent(), &settings.allowed).await?;
@@ -86,11 +81,22 @@ impl SandboxLab {
         }
         let backend = from_nodes.map(|from_nodes| BackendAddress { from_nodes, from_host: doors[&from_nodes] });
         let others = Mutex::new(vec![(gateway.member.name.clone(), gateway.agent())]);
-        Ok(SandboxLab { settings, ground, gateway, doors, guests: Mutex::default(), backend, controller, others })
+        Ok(SandboxLab {
+            name,
+            settings,
+            unpacked,
+            ground,
+            gateway,
+            doors,
+            guests: Mutex::default(),
+            backend,
+            controller,
+            others,
+        })
     }
 
     async fn control_plane(&self, plan: &Arc<Plan>) -> Result<Control> {
-        let machine = Machine::create(&self.ground, Member::control(plan.site), 0).await?;
+        let machine = Machine::create(&self.ground, Member::control(plan.site), 0, None).await?;
         let control =
             Control::new(plan.clone(), machine.agent(), &machine.etc(), self.doors[&Member::api(plan.site)]).await?;
         machine.boot_on(&self.gateway).await?;
@@ -107,12 +113,15 @@ impl SandboxLab {
             self.guests.lock().push(guest.clone());
             return Ok(guest);
         }
+        let name = format!("images-{}-{}", self.name, member.name);
+        let images = self.unpacked.get_or_try_init(|| unpacked::make(&self.settings, &name, &worker)).await?;
         // The kubelet takes a second loop device for each raw block volume.
-        let machine = Machine::create(&self.ground, member.clone(), 2 * self.settings.volumes + 2).await?;
+        let machine =
+            Machine::create(&self.ground, member.clone(), 2 * self.settings.volumes + 2, Some(*images)).await?;
         worker.write_files(&machine.etc())?;
         let node = SandboxNode { machine, gateway: self.gateway.clone(), worker };
         node.power_on().await?;
-        node.worker.import_images(&node.agent()).await?;
+
         Ok(Arc::new(node))
     }
 }

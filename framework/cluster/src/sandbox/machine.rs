@@ -4,7 +4,7 @@ use std::{
     io::{BufRead, BufReader},
     net::SocketAddr,
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::Arc,
 };
@@ -16,10 +16,11 @@ use rustix::{fs::MemfdFlags, thread::UnshareFlags};
 use tokio::{net::UnixStream, task::spawn_blocking};
 use volquake_agent::{Agent, Wire};
 
-use super::{gateway, init::Spec};
+use super::{Settings, gateway, init::Spec};
 use crate::{
-    bootstrap::Member,
+    bootstrap::{BIN, Member},
     host::{Ledger, cgroup::Cgroup, in_parallel, loops, run, tool},
+    vm::Guests,
 };
 
 /// The disk is sparse and in memory, so only what is written counts.
@@ -37,12 +38,24 @@ pub(super) struct Ground {
     pub files: Vec<(PathBuf, PathBuf)>,
 }
 
+impl Ground {
+    pub(super) fn new(settings: &Settings, name: &str) -> Result<Arc<Self>> {
+        let ledger = settings.estate.ledger(name)?;
+        let cgroup = Cgroup::create(&format!("volquake-{}-{name}", settings.estate.id), &ledger)?;
+        let (executable, mut files) = (settings.estate.executable(), settings.files());
+        files.push((executable.clone(), Path::new(BIN).join("volquake")));
+        files.extend(settings.guests.iter().flat_map(Guests::files));
+        Ok(Arc::new(Ground { ledger, cgroup, executable, files }))
+    }
+}
+
 pub(crate) struct Machine {
     pub member: Member,
     ground: Arc<Ground>,
     folder: PathBuf,
     disk: u32,
     loops: Vec<u32>,
+    images: Option<u32>,
     power: Mutex<Option<Running>>,
 }
 
@@ -54,7 +67,12 @@ struct Running {
 }
 
 impl Machine {
-    pub(super) async fn create(ground: &Arc<Ground>, member: Member, loop_count: usize) -> Result<Arc<Self>> {
+    pub(super) async fn create(
+        ground: &Arc<Ground>,
+        member: Member,
+        loop_count: usize,
+        images: Option<u32>,
+    ) -> Result<Arc<Self>> {
         let ground = ground.clone();
         spawn_blocking(move || {
             let _open = ground.ledger.hold_open()?;
@@ -67,7 +85,15 @@ impl Machine {
             let options = ["-q", "-J", "size=32", "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard"];
             run(tool("mkfs.ext4").args(options).arg(loops::path(disk)))?;
             let loops = (0..loop_count).map(|_| loops::add(&ground.ledger)).collect::<Result<_>>()?;
-            Ok(Arc::new(Machine { member, ground: ground.clone(), folder, disk, loops, power: Mutex::default() }))
+            Ok(Arc::new(Machine {
+                member,
+                ground: ground.clone(),
+                folder,
+                disk,
+                loops,
+                images,
+                power: Mutex::default(),
+            }))
         })
         .await?
     }
@@ -110,6 +136,7 @@ impl Machine {
             cgroup: cgroup.clone(),
             disk: self.disk,
             loops: self.loops.clone(),
+            images: self.images,
             files: self.ground.files.clone(),
             doors,
         };
@@ -159,18 +186,23 @@ impl Machine {
     ///
     /// Every other device of the machine rests on its network, its disk or its memory, so it loses its cache as well.
     pub(super) async fn power_off(self: &Arc<Self>, gateway: &Machine) -> Result<()> {
-        let Running { pid, cgroup } = self.running()?;
+        let pid = self.running()?.pid;
         let root = fs::File::open(format!("/proc/{pid}/root"))?.into_file();
         gateway.agent().run(&["ip", "link", "set", &format!("v{pid}"), "nomaster"], "").await?;
-        let machine = self.clone();
+        let disk = self.disk;
+        spawn_blocking(move || loops::shut_down(&root, disk)).await??;
+        self.halt().await.map(drop)
+    }
+
+    /// Ends every process, which unmounts the disk. Returns its device.
+    pub(super) async fn halt(self: &Arc<Self>) -> Result<u32> {
+        let (machine, cgroup) = (self.clone(), self.running()?.cgroup);
         spawn_blocking(move || {
-            loops::shut_down(&root, machine.disk)?;
-            drop(root);
             cgroup.kill()?;
             *machine.power.lock() = None;
             in_parallel(&machine.loops, |index| loops::detach(*index).map(drop))?;
             loops::wait_unmounted(machine.disk)?;
-            cgroup.remove()
+            cgroup.remove().map(|()| machine.disk)
         })
         .await?
     }

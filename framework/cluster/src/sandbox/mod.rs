@@ -6,6 +6,7 @@ mod lab;
 mod machine;
 mod node;
 mod rootfs;
+mod unpacked;
 
 use std::{
     path::{Path, PathBuf},
@@ -18,6 +19,7 @@ use std::{
 use anyhow::Result;
 use async_trait::async_trait;
 pub use init::init;
+use tokio::sync::OnceCell;
 pub(crate) use {gateway::SWITCH, machine::Machine};
 
 pub use crate::bootstrap::{DEFAULT_VERSION, Release};
@@ -65,18 +67,20 @@ impl Settings {
 pub struct Sandbox {
     settings: Arc<Settings>,
     labs: AtomicUsize,
+    /// The disk with the images, once a node has asked for it.
+    unpacked: Arc<OnceCell<u32>>,
 }
 
 impl Sandbox {
     pub fn new(settings: Settings) -> Self {
-        Sandbox { settings: Arc::new(settings), labs: AtomicUsize::new(0) }
+        Sandbox { settings: Arc::new(settings), labs: AtomicUsize::new(0), unpacked: Arc::default() }
     }
 }
 
 #[async_trait]
 impl Provider for Sandbox {
     async fn lab(&self, backend: Option<&Backend>, controller: &StorageController) -> Result<Arc<dyn Lab>> {
-        let number = self.labs.fetch_add(1, Ordering::Relaxed);
-        Ok(Arc::new(lab::SandboxLab::new(self.settings.clone(), number, backend, controller.clone()).await?))
+        let name = format!("lab-{}", self.labs.fetch_add(1, Ordering::Relaxed));
+        Ok(Arc::new(lab::SandboxLab::new(self, name, backend, controller.clone()).await?))
     }
 }

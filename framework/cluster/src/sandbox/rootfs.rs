@@ -12,7 +12,7 @@ use rustix::{
     mount::{MountFlags, MountPropagationFlags, UnmountFlags, mount, mount_bind, mount_change, mount_remount, unmount},
 };
 
-use super::{init::Spec, machine::*};
+use super::{init::Spec, machine::*, unpacked::UNPACKED};
 use crate::{
     bootstrap::{ETC, LOGS, Member},
     host::{cgroup, loops},
@@ -79,6 +79,11 @@ pub(super) fn enter(spec: &Spec) -> Result<()> {
     let root = Root(spec.folder.join("root"));
     mount(loops::path(spec.disk), &root.0, "ext4", MountFlags::NOATIME, c"noinit_itable,discard")
         .context("cannot mount the disk")?;
+    if let Some(images) = spec.images {
+        fs::create_dir_all(root.path(UNPACKED))?;
+        mount(loops::path(images), root.path(UNPACKED), "ext4", MountFlags::RDONLY, c"")
+            .context("cannot mount the images")?;
+    }
     programs(&root, spec)?;
     identity(&root, &spec.name)?;
     root.bind(&spec.folder.join(ETC_FOLDER), ETC, false)?;

@@ -56,6 +56,8 @@ pub struct VolumeFacts {
     pub path_marks: Vec<String>,
     /// Its size as a pod last saw it.
     pub seen_bytes: Option<u64>,
+    /// The ids of its sessions.
+    sessions: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -116,7 +118,8 @@ impl Facts {
             Event::Step(step) => self.steps.push((t, step)),
             Event::LeftOut(lack) => self.left_out.push(lack),
             Event::Volume(spec) => {
-                self.volumes.insert(spec.name.clone(), VolumeFacts { spec, ..VolumeFacts::default() });
+                let volume = self.volumes.entry(spec.name.clone()).or_default();
+                volume.spec = spec;
             }
             Event::Order(order) => self.orders.push((t, order)),
             Event::Fault(fault) => self.faults.push(FaultSpan { fault, began: t, healed: None }),
@@ -166,9 +169,9 @@ impl Facts {
                 self.volumes.get_mut(&volume).into_iter().for_each(|volume| volume.seen_bytes = Some(bytes))
             }
             Event::Session(session) => {
-                if session.id != self.sessions.len() || !self.volumes.contains_key(&session.volume) {
-                    return Err(Misfit(format!("session {} is out of sequence or on an unknown volume", session.id)));
-                }
+                let volume = self.volumes.get_mut(&session.volume).filter(|_| session.id == self.sessions.len());
+                let misfit = || Misfit(format!("session {} is out of sequence or on an unknown volume", session.id));
+                volume.ok_or_else(misfit)?.sessions.push(session.id);
                 let (writes, reads, fs_check, ownership) = Default::default();
                 self.sessions.push(SessionFacts {
                     session,

@@ -57,7 +57,12 @@ impl Facts {
     }
 
     pub fn sessions_on<'a>(&'a self, volume: &'a str) -> impl DoubleEndedIterator<Item = &'a SessionFacts> {
-        self.sessions.iter().filter(move |session| session.session.volume == volume)
+        self.volumes.get(volume).into_iter().flat_map(|volume| &volume.sessions).map(|id| &self.sessions[*id])
+    }
+
+    /// The calls that were made after `from` and before `to`.
+    pub(crate) fn calls_between(&self, from: At, to: At) -> impl Iterator<Item = &CallFacts> {
+        self.calls[self.calls.partition_point(|call| call.at <= from)..].iter().take_while(move |call| call.at < to)
     }
 
     /// The volume's claims, in any cluster, past and present.

@@ -31,7 +31,8 @@ impl Goal {
 
 /// The newest call that the driver refused or left unanswered, and that no later call put right or called off.
 fn failing_call(facts: &Facts) -> Option<String> {
-    facts.calls.iter().enumerate().rev().find_map(|(index, failed)| {
+    let mut failures = facts.calls.iter().enumerate().rev().filter(|(_, call)| call.succeeded().is_none());
+    failures.find_map(|(index, failed)| {
         let Call { method, subject, node, .. } = &failed.call;
         let overtaken = facts.calls[index + 1..].iter().any(|later| {
             let related = later.call.method == *method || Some(later.call.method) == method.opposite();
@@ -43,7 +44,7 @@ fn failing_call(facts: &Facts) -> Option<String> {
         let trapped = facts.active_faults().any(|fault| fault.kind == FaultKind::Trap);
         match &failed.reply {
             _ if overtaken => None,
-            Some((_, reply)) if reply.code == Code::Ok || reply.injected => None,
+            Some((_, reply)) if reply.injected => None,
             Some((_, reply)) => Some(format!("{call} failed with {}: {}", reply.code, reply.message)),
             None if trapped || failed.at.plus_lag() > facts.now || node.as_ref().is_some_and(stopped) => None,
             None => Some(format!("{call} has no answer")),

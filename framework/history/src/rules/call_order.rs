@@ -1,6 +1,6 @@
 //! `call-order`: calls follow the lifecycle of the CSI specification, and repeated calls are answered alike.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Method::*, *};
 
@@ -9,13 +9,68 @@ pub(super) fn check(facts: &Facts) -> Vec<Finding> {
     for call in &facts.calls {
         by_subject.entry(&call.call.subject).or_default().push(call);
     }
+    let created = BTreeSet::from_iter(facts.calls.iter().filter_map(CallFacts::created));
+    let first_gap = facts.call_gaps.first().map_or(At(u64::MAX), |(at, _)| *at);
     let mut findings = Vec::new();
-    for calls in by_subject.values() {
-        let with_past = || calls.iter().enumerate().map(|(index, call)| (*call, &calls[..index]));
-        findings.extend(with_past().find_map(|(call, earlier)| out_of_order(facts, call, earlier)));
-        findings.extend(with_past().find_map(|(call, _)| not_idempotent(facts, call, calls)));
+    for (subject, calls) in &by_subject {
+        // Only a volume that was followed from its creation, with no call missed, has a known state.
+        let mut followed = calls.iter().take_while(|call| created.contains(subject) && call.at < first_gap);
+        let mut past = Past::default();
+        findings.extend(followed.find_map(|call| {
+            past.settle(call.at);
+            let breach = out_of_order(facts, call, &past);
+            past.add(call);
+            breach
+        }));
+
+        let mut successes: BTreeMap<_, Vec<&CallFacts>> = BTreeMap::new();
+        for call in calls.iter().filter(|call| call.succeeded().is_some()) {
+            successes.entry((call.call.method, call.call.digest)).or_default().push(call);
+        }
+        let alike = |call: &CallFacts| successes.get(&(call.call.method, call.call.digest));
+        findings.extend(calls.iter().find_map(|call| not_idempotent(facts, call, alike(call)?)));
     }
     findings
+}
+
+/// What the calls so far have done to one volume.
+#[derive(Default)]
+struct Past<'a> {
+    asked_to_attach: bool,
+    /// Each method that has succeeded, with its node.
+    succeeded: BTreeSet<(Method, &'a Option<String>)>,
+    /// The successful calls that attach, stage or publish, until they are undone.
+    made: Vec<&'a CallFacts>,
+    /// The successful calls that undo them, until they are answered.
+    undoing: Vec<&'a CallFacts>,
+}
+
+impl<'a> Past<'a> {
+    fn add(&mut self, call: &'a CallFacts) {
+        self.asked_to_attach |= call.call.method == ControllerPublishVolume;
+        if call.succeeded().is_some() {
+            self.succeeded.insert((call.call.method, &call.call.node));
+            match call.call.method {
+                ControllerPublishVolume | NodeStageVolume | NodePublishVolume => self.made.push(call),
+                ControllerUnpublishVolume | NodeUnstageVolume | NodeUnpublishVolume => self.undoing.push(call),
+                _ => {}
+            }
+        }
+    }
+
+    fn settle(&mut self, now: At) {
+        for undo in self.undoing.extract_if(.., |undo| is_done(undo, now)) {
+            self.made.retain(|made| {
+                let same_place = undo.call.node.is_none() || undo.call.node == made.call.node;
+                let opposite = Some(undo.call.method) == made.call.method.opposite();
+                !(opposite && same_place && undo.call.path == made.call.path && undo.at > made.at)
+            });
+        }
+    }
+}
+
+fn is_done(call: &CallFacts, by: At) -> bool {
+    call.succeeded().is_some_and(|answered| answered < by)
 }
 
 fn describe(facts: &Facts, call: &CallFacts) -> String {
@@ -25,43 +80,21 @@ fn describe(facts: &Facts, call: &CallFacts) -> String {
     format!("{method} of {}{place} at {}", volume.map_or_else(|| subject.clone(), ToString::to_string), call.at)
 }
 
-/// The successful `method` calls among `earlier` that no successful opposite call had undone by `at`.
-fn outstanding<'a>(earlier: &'a [&CallFacts], method: Method, at: At) -> impl Iterator<Item = &'a CallFacts> {
-    let done = move |call: &CallFacts| call.succeeded().is_some_and(|answered| answered < at);
-    earlier.iter().copied().filter(move |made| {
-        let undoes = |undo: &&CallFacts| {
-            let same_place = undo.call.node.is_none() || undo.call.node == made.call.node;
-            Some(undo.call.method) == method.opposite()
-                && same_place
-                && undo.call.path == made.call.path
-                && undo.at > made.at
-                && done(undo)
-        };
-        made.call.method == method && done(made) && !earlier.iter().any(undoes)
-    })
-}
-
-fn out_of_order(facts: &Facts, call: &CallFacts, earlier: &[&CallFacts]) -> Option<Finding> {
-    // Only a volume that was followed from its creation, with no call missed, has a known state.
-    let created = facts.calls.iter().any(|made| made.created() == Some(&call.call.subject));
-    if !created || facts.call_gaps.iter().any(|(at, _)| *at <= call.at) {
-        return None;
-    }
-    let same_node = |other: &&CallFacts| other.call.node == call.call.node;
-    let never =
-        |method| !earlier.iter().filter(|c| same_node(c)).any(|c| c.call.method == method && c.succeeded().is_some());
+fn out_of_order(facts: &Facts, call: &CallFacts, past: &Past) -> Option<Finding> {
+    let never = |method| !past.succeeded.contains(&(method, &call.call.node));
     let excused = |made: &CallFacts, kinds: &[FaultKind]| {
         made.call.node.as_ref().is_some_and(|node| facts.node_suffered(node, kinds, made.at, call.at))
     };
     let still = |method, kinds: &[FaultKind]| {
-        let mut open = outstanding(earlier, method, call.at).filter(|made| call.call.node.is_none() || same_node(made));
-        let made = open.find(|made| !excused(made, kinds))?;
+        let mut open = past.made.iter().filter(|made| made.call.method == method && is_done(made, call.at));
+        let made =
+            open.find(|made| (call.call.node.is_none() || made.call.node == call.call.node) && !excused(made, kinds))?;
         Some(format!("the {method} of {} had not been undone", made.at))
     };
     // Kubernetes documents a detach with no unstage for a node that is out of service, gone or unhealthy.
     use FaultKind::{CutApi, DeleteNode, Freeze, OutOfService, PowerOff};
     let breach = match call.call.method {
-        NodeStageVolume if facts.begin.attaches && earlier.iter().any(|c| c.call.method == ControllerPublishVolume) => {
+        NodeStageVolume if facts.begin.attaches && past.asked_to_attach => {
             never(ControllerPublishVolume).then(|| "no ControllerPublishVolume had succeeded for that node".to_owned())
         }
         NodePublishVolume if call.call.staged => {
@@ -92,16 +125,17 @@ fn out_of_order(facts: &Facts, call: &CallFacts, earlier: &[&CallFacts]) -> Opti
     Some(Finding { hazard, ..Finding::new(Rule::CallOrder, blame, call.at, message) })
 }
 
-fn not_idempotent(facts: &Facts, call: &CallFacts, same_subject: &[&CallFacts]) -> Option<Finding> {
+/// `alike` are the successful calls with the same arguments.
+fn not_idempotent(facts: &Facts, call: &CallFacts, alike: &[&CallFacts]) -> Option<Finding> {
     let (at, reply) = call.reply.as_ref().filter(|(_, reply)| !reply.injected && !reply.code.is_transient())?;
-    let first = same_subject.iter().rev().find(|first| {
-        let same = first.call.method == call.call.method && first.call.digest == call.call.digest;
-        // Two creations must agree even if they overlap. Any other call must have succeeded before its repeat.
-        let limit = if reply.created.is_some() { *at } else { call.at };
-        same && first.call.node == call.call.node && first.succeeded().is_some_and(|answered| answered < limit)
-    })?;
-    let between = |other: &&CallFacts| other.at > first.at && other.at < *at;
-    let changed = facts.calls.iter().filter(between).any(|other| {
+    if reply.code == Code::Ok && reply.created.is_none() {
+        return None;
+    }
+    // Two creations must agree even if they overlap. Any other call must have succeeded before its repeat.
+    let limit = if reply.created.is_some() { *at } else { call.at };
+    let earlier = &alike[..alike.partition_point(|first| first.at < limit)];
+    let first = earlier.iter().rfind(|first| first.call.node == call.call.node && is_done(first, limit))?;
+    let changed = facts.calls_between(first.at, *at).any(|other| {
         let ours = other.call.subject == call.call.subject || first.created() == Some(&other.call.subject);
         let repeat = other.call.method == call.call.method && other.call.node == call.call.node;
         ours && !repeat && other.call.method.opposite().is_some() && undoes_or_moves(other, call)
@@ -113,14 +147,8 @@ fn not_idempotent(facts: &Facts, call: &CallFacts, same_subject: &[&CallFacts]) 
         .is_some_and(|node| facts.node_suffered(node, &[FaultKind::PowerOff, FaultKind::Freeze], first.at, *at))
         || facts.faults_during(first.at, *at).any(|f| matches!(f.kind, FaultKind::CutStorage | FaultKind::Backend));
     // These two may be a backend's passing trouble, which only the end of the history can rule out.
-    let mended = |later: &&CallFacts| {
-        later.at > call.at
-            && later.call.digest == call.call.digest
-            && later.call.method == call.call.method
-            && later.succeeded().is_some()
-    };
-    let passing =
-        matches!(reply.code, Code::Internal | Code::Unknown) && (!facts.ended || same_subject.iter().any(mended));
+    let mended = alike.last().is_some_and(|later| later.at > call.at);
+    let passing = matches!(reply.code, Code::Internal | Code::Unknown) && (!facts.ended || mended);
     let answer = match (&reply.created, first.created()) {
         _ if changed || facts.call_gaps.iter().any(|(gap, _)| *gap > first.at && gap < at) => return None,
         (Some(second), Some(original)) if second != original => {

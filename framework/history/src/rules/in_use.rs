@@ -5,7 +5,10 @@
 use crate::*;
 
 pub(super) fn check(facts: &Facts) -> Vec<Finding> {
-    let taken = facts.sessions.iter().filter_map(|session| taken_from(facts, session));
+    let taken = facts.volumes.values().flat_map(|volume| {
+        let end = facts.destruction(volume);
+        facts.sessions_on(volume.name()).filter_map(move |session| taken_from(facts, session, volume, end.as_ref()))
+    });
     taken.chain(facts.pods.values().filter_map(|pod| admitted_to_deleted_claim(facts, pod))).collect()
 }
 
@@ -20,12 +23,16 @@ fn loss(at: At, blame: Blame, how: String) -> Loss {
     Loss { at, blame, how, hazard: None }
 }
 
-fn taken_from(facts: &Facts, session: &SessionFacts) -> Option<Finding> {
-    let volume = &facts.volumes[&session.session.volume];
+fn taken_from(
+    facts: &Facts,
+    session: &SessionFacts,
+    volume: &VolumeFacts,
+    end: Option<&Destruction>,
+) -> Option<Finding> {
     let running = |loss: &Loss| loss.at < session.alive_until;
     let mut losses: Vec<Loss> = (teardown_calls(facts, session, volume).chain(unmounts(facts, session, volume)))
         .chain(reclamations(facts, session, volume))
-        .chain(facts.destruction(volume).map(|end| Loss {
+        .chain(end.map(|end| Loss {
             hazard: end.hazard,
             ..loss(end.at, end.blame, format!("it was deleted: {}", end.evidence))
         }))
@@ -62,7 +69,7 @@ fn teardown_calls<'a>(
     session: &'a SessionFacts,
     volume: &'a VolumeFacts,
 ) -> impl Iterator<Item = Loss> {
-    (facts.calls.iter().filter(|call| call.is_on(&session.session.node)))
+    (facts.calls_between(session.opened, session.alive_until).filter(|call| call.is_on(&session.session.node)))
         .filter(|call| {
             call.is(Method::NodeUnstageVolume, volume)
                 || (call.is(Method::NodeUnpublishVolume, volume) && call.is_for_pod(&session.session.pod))
@@ -74,7 +81,8 @@ fn unmounts<'a>(facts: &'a Facts, session: &'a SessionFacts, volume: &'a VolumeF
     let Session { pod, node, .. } = &session.session;
     // Had the kubelet asked for it, its call would come first.
     let blame = if facts.sees_calls_on(node, session.opened) { volume.keeper() } else { Blame::Unknown };
-    facts.mounts.get(node).into_iter().flat_map(Timeline::changes).flat_map(move |(at, before, after)| {
+    let table = facts.mounts.get(node).into_iter();
+    table.flat_map(|table| table.changes(session.opened, session.alive_until)).flat_map(move |(at, before, after)| {
         (before.iter().filter(move |mount| volume.owns(mount) && (mount.is_target_of(pod) || mount.is_staging())))
             .filter(|mount| after.iter().all(|kept| kept.path != mount.path))
             .map(move |mount| {
@@ -85,14 +93,15 @@ fn unmounts<'a>(facts: &'a Facts, session: &'a SessionFacts, volume: &'a VolumeF
 }
 
 fn detachments<'a>(facts: &'a Facts, session: &'a SessionFacts, volume: &'a VolumeFacts) -> impl Iterator<Item = Loss> {
-    let node = &session.session.node;
+    let Session { pod, node, .. } = &session.session;
+    let gone = facts.pods.get(pod).and_then(|pod| pod.first(|state| state.life == Life::Gone)).unwrap_or(At(u64::MAX));
     let objects = (facts.attachments.values())
-        .filter(move |attachment| attachment.latest().node == *node && volume.has_pv(&attachment.latest().pv))
         // An attachment that ended before the pod was admitted belonged to an earlier pod, however late its watch.
         .filter(|attachment| attachment.at(session.opened).is_some_and(|state| state.life == Life::Live))
+        .filter(move |attachment| attachment.latest().node == *node && volume.has_pv(&attachment.latest().pv))
         .filter_map(|attachment| attachment.first(|state| state.life != Life::Live))
         .map(|at| loss(at, facts.controller(), format!("its VolumeAttachment was deleted at {at}")));
-    let calls = (facts.calls.iter())
+    let calls = (facts.calls_between(session.opened, gone.max(session.alive_until)))
         .filter(move |call| call.is(Method::ControllerUnpublishVolume, volume) && call.is_on(node))
         .map(|call| loss(call.at, facts.controller(), format!("ControllerUnpublishVolume was called at {}", call.at)));
     objects.chain(calls)

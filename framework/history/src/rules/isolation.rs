@@ -1,6 +1,6 @@
 //! `isolation`: a pod gets no data that is not its own, and no access that it did not ask for.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{durability::lineage, ranges};
 use crate::*;

@@ -9,7 +9,11 @@ pub(super) fn check(facts: &Facts) -> Vec<Finding> {
     exclusive
         .filter_map(|volume| {
             let sessions = || facts.sessions_on(volume.name());
-            let mut pairs = sessions().flat_map(|old| sessions().map(move |new| (old, new)));
+            let meet = |one: &SessionFacts, other: &SessionFacts| {
+                one.opened < other.alive_until && other.opened < one.alive_until
+            };
+            let mut pairs =
+                sessions().flat_map(|old| sessions().filter(move |new| meet(old, new)).map(move |new| (old, new)));
             pairs.find_map(|(old, new)| overlap(facts, volume, old, new))
         })
         .collect()
@@ -21,8 +25,9 @@ fn overlap(facts: &Facts, volume: &VolumeFacts, old: &SessionFacts, new: &Sessio
     if old.session.pod == new.session.pod || old.session.node == new.session.node && !one_pod_only {
         return None;
     }
-    let (taken, first) = new.acks().find(|(_, write)| write.began > old.opened)?;
-    let late: Vec<_> = old.writes_after(taken).iter().filter(|(_, write)| write.outcome == Outcome::Acked).collect();
+    let accepted = |(_, write): &&(At, Write)| write.outcome == Outcome::Acked;
+    let (taken, first) = new.writes_after(old.opened).iter().find(accepted)?;
+    let late: Vec<_> = old.writes_after(*taken).iter().filter(accepted).collect();
     let at = late.first()?.0;
     let message = format!(
         "{volume} had two writers: record {} from pod {} on {} was accepted at {taken}, and after that, from {at}, \

@@ -1,7 +1,7 @@
 //! How every scenario ends: heal, recover, read everything back, remove everything.
 
 use anyhow::Result;
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, future::try_join_all};
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::{
     Api,
@@ -13,6 +13,9 @@ use volquake_history::*;
 
 use super::{Scene, migrate::portable, objects};
 use crate::workload::VERIFIER;
+
+/// How many volumes are read back or removed side by side.
+const AT_ONCE: usize = 16;
 
 impl Scene<'_> {
     pub(super) async fn end(&self) -> Result<()> {
@@ -32,10 +35,11 @@ impl Scene<'_> {
 
         self.announce("read back, and remove");
         let volumes = Vec::from_iter(self.state.lock().volumes.keys().cloned());
-        try_join_all(volumes.iter().map(|volume| self.read_back(volume))).await?;
+        let each = || futures::stream::iter(&volumes).map(Ok);
+        each().try_for_each_concurrent(AT_ONCE, |volume| self.read_back(volume)).await?;
         self.remove_snapshots().await?;
         self.delete_static_pvs().await?;
-        try_join_all(volumes.iter().map(|volume| self.dispose(volume))).await?;
+        each().try_for_each_concurrent(AT_ONCE, |volume| self.dispose(volume)).await?;
         self.wait(Goal::Empty).await?;
         self.confirm_hazard().await?;
         self.remove_folders().await?;

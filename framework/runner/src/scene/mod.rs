@@ -50,6 +50,8 @@ pub(crate) struct Scene<'a> {
     lacks: &'a (dyn Fn(Capability) -> Option<Lack> + Sync),
     on_step: &'a (dyn Fn(&str) + Sync),
     state: Mutex<State>,
+    /// When the rules may next run during a wait.
+    next_judgement: Mutex<tokio::time::Instant>,
 }
 
 /// What the steps have made, as far as the history does not say.
@@ -122,6 +124,7 @@ impl<'a> Scene<'a> {
             lacks,
             on_step,
             state: Mutex::default(),
+            next_judgement: Mutex::new(tokio::time::Instant::now()),
         }
     }
 

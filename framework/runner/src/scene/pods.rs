@@ -11,12 +11,9 @@ use super::{
     Scene,
     objects::{self, PodSettings},
 };
-use crate::workload::VERIFIER;
+use crate::workload::{VERIFIER, WRITES};
 use serde_json::json;
 use volquake_cluster::install::{apply, ignore_missing};
-
-/// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
-const WRITES: usize = 16;
 
 impl Scene<'_> {
     pub(super) async fn start_pod(&self, pod: &NewPod) -> Result<()> {

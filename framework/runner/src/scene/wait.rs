@@ -100,7 +100,9 @@ impl Scene<'_> {
             Goal::Bound(name) => self.volume(name)?.spec.class == Supply::HostPath,
             _ => matches!(goal, Goal::CleanedUp(_) | Goal::Reclaimed(_) | Goal::Expanded { .. } | Goal::Empty),
         };
-        let (started, mut changes) = (Instant::now(), self.recorder.changes());
+        let on_writes = matches!(goal, Goal::Writing { .. } | Goal::Decided { .. });
+        let mut changes = if on_writes { self.recorder.changes_and_writes() } else { self.recorder.changes() };
+        let started = Instant::now();
         let (mut next_probe, mut next_judgement) = (started, started + JUDGE_EVERY);
         loop {
             let mut met = self.recorder.read(|facts| is_met(&goal, facts));
@@ -133,12 +135,18 @@ impl Scene<'_> {
 
     fn halt_if_decided(&self) -> Result<()> {
         let now = self.recorder.now();
+        // Many waits run at once, and a long history is slow to judge.
+        let (started, mut next) = (Instant::now(), self.next_judgement.lock());
+        let due = started >= *next;
         // A finding stands once the watches have caught up with it.
         let failed = |facts: &Facts| {
             findings(facts).iter().any(|finding| !facts.expects(finding.hazard) && finding.t.plus_lag() < now)
         };
         let decided =
-            self.recorder.read(|facts| !facts.crashes.is_empty() || !facts.troubles.is_empty() || failed(facts));
+            self.recorder.read(|facts| !facts.crashes.is_empty() || !facts.troubles.is_empty() || due && failed(facts));
+        if due && !decided {
+            *next = started + (JUDGE_EVERY / 2).max(started.elapsed() * 20);
+        }
         if decided { Err(Halt.into()) } else { Ok(()) }
     }
 
