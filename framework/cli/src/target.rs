@@ -189,7 +189,7 @@ impl<'a> Target<'a> {
     pub fn default_jobs(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, std::num::NonZeroUsize::get);
         let (by_cores, gibibytes) =
-            if self.options.place.provider == ProviderName::Sandbox { (cores + 1, 2) } else { (cores / 3, 6) };
+            if self.options.place.provider == ProviderName::Sandbox { (2 * cores, 2) } else { (cores / 3, 6) };
         by_cores.min((volquake_cluster::host::available_memory() >> 30) as usize / gibibytes).clamp(1, 8)
     }
 

@@ -88,6 +88,8 @@ async fn mend(mut input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + U
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     fn frame(kind: u8, flags: u8, payload: &[u8]) -> Vec<u8> {
@@ -114,5 +116,19 @@ mod tests {
         assert_eq!(headers, frame(HEADERS, END_HEADERS, &headers[FRAME_HEADER..]));
         let fields = loona_hpack::Decoder::new().decode(&headers[FRAME_HEADER..]).unwrap();
         assert_eq!(fields, [(b":authority".to_vec(), b"localhost".to_vec()), (b"x-token".to_vec(), b"kept".to_vec())]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_frames_are_passed_on_or_refused(
+            frames in prop::collection::vec((prop_oneof![Just(HEADERS), Just(CONTINUATION), any::<u8>()], any::<u8>(), prop::collection::vec(any::<u8>(), 0..12)), 0..5),
+        ) {
+            let input = Vec::from_iter([7; PREFACE].into_iter().chain(frames.iter().flat_map(|(kind, flags, payload)| frame(*kind, *flags, payload))));
+            let (runtime, mut output) = (tokio::runtime::Builder::new_current_thread().build().unwrap(), Vec::new());
+            prop_assert!(runtime.block_on(mend(input.as_slice(), &mut output)).is_err());
+            prop_assert!(output == input || frames.iter().any(|(kind, ..)| [HEADERS, CONTINUATION].contains(kind)));
+        }
     }
 }

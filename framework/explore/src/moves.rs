@@ -30,6 +30,8 @@ pub enum Operation {
     Start,
     Stop,
     ForceStop,
+    /// A pod ends, and the next starts on the same node.
+    Restart,
     Move,
     /// A second pod joins the first, which then ends.
     Share,
@@ -198,15 +200,19 @@ impl Pair {
                 at_rest || held
             }
             F::LagStatus => {
-                point == Throughout && matches!(operation, O::Create | O::Start | O::Stop | O::Move | O::Delete)
+                point == Throughout && matches!(operation, O::Create | O::Start | O::Restart | O::Move | O::Delete)
             }
             F::KillEtcd | F::KillApiServer | F::KillControllerManager | F::KillScheduler => {
                 held || at_rest && operation == O::Write
             }
             F::KillStorageController => held || matches!(point, AtWrite(_)),
             // Only a watch that the operation is sure to reach.
-            F::LagPods => point == Throughout && matches!(operation, O::Start | O::Stop | O::ForceStop | O::Move),
-            F::LagNodes | F::LagAttachments => point == Throughout && matches!(operation, O::Start | O::Stop | O::Move),
+            F::LagPods => {
+                point == Throughout && matches!(operation, O::Start | O::Stop | O::ForceStop | O::Restart | O::Move)
+            }
+            F::LagNodes | F::LagAttachments => {
+                point == Throughout && matches!(operation, O::Start | O::Stop | O::Restart | O::Move)
+            }
             F::LagClaims | F::LagVolumes => point == Throughout && matches!(operation, O::Create | O::Delete),
         }
     }

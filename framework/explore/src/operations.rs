@@ -55,6 +55,16 @@ impl Script {
                 let settle = vec![Step::Wait(Wait::CleanedUp(pod)), Step::Wait(Wait::Unstaged(name))];
                 Phases { ask, settle, node, ..Phases::default() }
             }
+            Restart => {
+                let pod = self.run(flavour);
+                let Volume { name, node, .. } = self.volume(flavour).clone();
+                let successor = Step::StartPod(self.new_pod(flavour, node));
+                Phases {
+                    settle: vec![Step::StopPod(pod), Step::Wait(Wait::Unstaged(name)), successor],
+                    node,
+                    ..Phases::default()
+                }
+            }
             Delete | DeleteInUse | DeletePvFirst => self.delete(flavour, operation),
             FailOverOff | FailOverCut | FailOverFrozen => self.fail_over(flavour, operation),
             ShareReadOnly => {

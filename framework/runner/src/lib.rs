@@ -4,6 +4,7 @@
 //! observers write what they see to the history. [`run`] hands scenarios to as many rigs as it may use.
 
 mod calls;
+mod nudge;
 mod observe;
 mod recorder;
 mod redact;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use proptest::{prelude::*, test_runner::RngSeed};
 use volquake_scenario::{yaml::Source, *};
 
 const HEAD: &str = "StorageClass: {FromName: true}\nDriverInfo:\n  Name: x.example\n";
@@ -90,4 +91,19 @@ fn a_manifests_file_mode_is_octal() {
     let text = "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: p}, defaultMode: 0644, mode: '0644'}";
     let objects = Source::new("m.yaml", text).objects().unwrap();
     assert_eq!((&objects[0]["defaultMode"], &objects[0]["mode"]), (&420.into(), &"0644".into()));
+}
+
+const WHOLE: &str = include_str!("../../../reference-impl/deploy/definition.yaml");
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_definition_is_refused_by_name_or_still_makes_sense(at in 0..WHOLE.len(), cut in 0..8usize, junk in r"[\[\]{}:,&*!|>'\x22#\-a09.\n \té]{0,4}|9{12,24}") {
+        let text = [&WHOLE[..at], &junk, &WHOLE[WHOLE.len().min(at + cut)..]].concat();
+        match DriverDefinition::parse(&Source::new("d.yaml", &text)) {
+            Ok(driver) => prop_assert!(!driver.name.is_empty() && driver.max_bytes.is_none_or(|most| driver.min_bytes <= most)),
+            Err(error) => prop_assert!(error.to_string().starts_with("d.yaml:"), "{}", error),
+        }
+    }
 }

@@ -60,11 +60,20 @@ proptest! {
     }
 
     #[test]
-    fn a_history_with_any_lines_missing_is_judged_or_refused(keep in prop::collection::vec(prop::bool::weighted(0.9), 64)) {
+    fn a_history_with_lines_missing_or_numbers_changed_is_judged_or_refused(
+        keep in prop::collection::vec(prop::bool::weighted(0.9), 64),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(&[0, 1, 9, u64::MAX][..])), 0..3),
+    ) {
         let mut story = Story::running();
         story.list(&[HANDLE]).open("data", "b").write(1, 1).write(0, 2).read(1, &[], &[]).list(&[]).add(Event::Deadline(Goal::Empty));
-        let text: String = story.text().split_inclusive('\n').zip(keep).filter_map(|(line, keep)| keep.then_some(line)).collect();
+        let mut text: String = story.text().split_inclusive('\n').zip(keep).filter_map(|(line, keep)| keep.then_some(line)).collect();
+        for (place, number) in changes {
+            let starts = Vec::from_iter(text.match_indices(':').map(|(at, _)| at + 1).filter(|at| text.as_bytes()[*at].is_ascii_digit()));
+            let start = *place.get(&starts);
+            text.replace_range(start..start + text[start..].find([',', '}']).unwrap(), &number.to_string());
+        }
         if let Ok(facts) = read_history(text.as_bytes()) {
+            prop_assert!(measure(&facts).acknowledged_writes <= 3);
             let Judgement { verdict, findings, .. } = judge(&facts);
             prop_assert_eq!(verdict == Verdict::Failed, !findings.is_empty());
         }

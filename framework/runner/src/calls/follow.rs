@@ -101,7 +101,8 @@ impl Follower {
         }
         let namespace = pod.namespace().unwrap_or_default();
         if self.restarts_promptly && life == Life::Live && is_backing_off(pod) {
-            tokio::spawn(nudge(Api::namespaced(self.client.clone(), &namespace), pod.name_any()));
+            // The change comes back as an event, so this repeats for as long as the container is down.
+            tokio::spawn(crate::nudge::pod(Api::namespaced(self.client.clone(), &namespace), pod.name_any()));
         }
 
         let images = pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|one| one.image.clone()).collect();
@@ -142,13 +143,4 @@ impl Follower {
 fn is_backing_off(pod: &Pod) -> bool {
     let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
     containers.any(|container| !container.ready && container.restart_count > 0)
-}
-
-/// After a container's back-off, the kubelet takes 10 s to look at its pod again, unless the pod changes. The change
-/// comes back as an event, so this repeats for as long as the container is down.
-async fn nudge(pods: Api<Pod>, name: String) -> kube::Result<Pod> {
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    let second = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    let patch = serde_json::json!({"metadata": {"annotations": {"volquake.io/nudge": second.to_string()}}});
-    pods.patch(&name, &Default::default(), &kube::api::Patch::Merge(patch)).await
 }

@@ -182,6 +182,12 @@ impl<'a> Scene<'a> {
                 && (self.lacks)(Capability::Snapshots).is_none();
             let (namespace, sinks) = (self.namespace_in(site), (&self.recorder, &self.tasks));
             observe::watch_namespace(client, site, &namespace, with_snapshots && site == Site::First, sinks).await?;
+            if post.cluster.restarts_promptly {
+                self.tasks.spawn(crate::nudge::after_warnings(
+                    Api::namespaced(client.clone(), &namespace),
+                    self.recorder.clone(),
+                ));
+            }
             if self.stands_in(site) {
                 let reason = "no second cluster shares the backend, so volumes moved to another namespace of the first"
                     .to_owned();
