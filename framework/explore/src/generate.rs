@@ -21,7 +21,7 @@ enum Feature {
     Operation(Operation),
     Flavour(Flavour),
     FaultIn(Fault, Operation),
-    Point(Point),
+    PointIn(Point, Operation),
     OperationOn(Operation, Flavour),
 }
 
@@ -36,7 +36,7 @@ impl Move {
             (Feature::Operation(operation), 0.3),
             (Feature::Flavour(flavour), 0.05),
             (Feature::FaultIn(fault, operation), 1.0),
-            (Feature::Point(point), if point == Point::Afterwards { 0.02 } else { 0.3 }),
+            (Feature::PointIn(point, operation), if point == Point::Afterwards { 0.02 } else { 0.3 }),
             (Feature::OperationOn(operation, flavour), 0.7),
         ]
     }
