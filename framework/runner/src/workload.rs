@@ -22,10 +22,8 @@ use crate::{observe::Tasks, recorder::Recorder};
 
 /// The pause between one write's answer and the next write.
 const PACE: Duration = Duration::from_millis(25);
-/// More writers than this share their rate of writes, once each has shown that it writes.
-const AT_FULL_PACE: u32 = 4;
-/// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
-pub(crate) const WRITES: usize = 16;
+/// More writers than this share their rate of writes, except those that are waited for.
+const AT_FULL_PACE: usize = 4;
 const ERRAND_LIMIT: Duration = Duration::from_mins(2);
 const REDIAL: Duration = Duration::from_millis(50);
 /// Each session overwrites one of these slots with every `OVERWRITE_EVERY`th record, so that stale data shows.
@@ -44,14 +42,16 @@ pub(crate) struct Workloads {
     used_slots: Mutex<HashMap<String, u32>>,
     errands: Mutex<HashMap<String, mpsc::UnboundedSender<Errand>>>,
     agents: Mutex<HashMap<String, Agent>>,
+    /// The names of the pods whose writes are waited for.
+    pub awaited: Mutex<HashSet<String>>,
 }
 
 impl Workloads {
     /// Takes charge of each pod that the history shows on a node.
     pub(crate) fn start(recorder: Arc<Recorder>, slowness: u32, tasks: &Tasks) -> Arc<Self> {
-        let (last_record, used_slots, errands, agents) = Default::default();
+        let (last_record, used_slots, errands, agents, awaited) = Default::default();
         let workloads =
-            Arc::new(Workloads { recorder, pace: PACE * slowness, last_record, used_slots, errands, agents });
+            Arc::new(Workloads { recorder, pace: PACE * slowness, last_record, used_slots, errands, agents, awaited });
         let (all, pod_tasks) = (workloads.clone(), tasks.clone());
         tasks.spawn(async move {
             let mut driven = HashSet::new();
@@ -151,15 +151,23 @@ impl Workloads {
         for count in 1.. {
             let fresh = if count % OVERWRITE_EVERY == 0 { None } else { self.fresh_slot(&pod.volume) };
             self.write(session, fresh.unwrap_or(own_slot), &mut wire).await?;
-            let writers = self.errands.lock().values().filter(|errands| !errands.is_closed()).count() as u32;
-            let crowd = if count < WRITES as u64 { 1 } else { writers.div_ceil(AT_FULL_PACE) };
-            tokio::time::sleep(self.pace * crowd).await;
+            self.pause(&pod.name).await;
             if let Ok((op, reply)) = errands.try_recv() {
                 wire.send(&op).await?;
                 let _ = reply.send(wire.receive().await?);
             }
         }
         Ok(())
+    }
+
+    async fn pause(&self, pod: &str) {
+        let writers = self.errands.lock().values().filter(|errands| !errands.is_closed()).count();
+        for _ in 0..writers.div_ceil(AT_FULL_PACE).max(1) {
+            tokio::time::sleep(self.pace).await;
+            if self.awaited.lock().contains(pod) {
+                break;
+            }
+        }
     }
 
     fn fresh_slot(&self, volume: &str) -> Option<u32> {

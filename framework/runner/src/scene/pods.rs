@@ -11,9 +11,12 @@ use super::{
     Scene,
     objects::{self, PodSettings},
 };
-use crate::workload::{VERIFIER, WRITES};
+use crate::workload::VERIFIER;
 use serde_json::json;
 use volquake_cluster::install::{apply, ignore_missing};
+
+/// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
+const WRITES: usize = 16;
 
 impl Scene<'_> {
     pub(super) async fn start_pod(&self, pod: &NewPod) -> Result<()> {
@@ -65,7 +68,10 @@ impl Scene<'_> {
     }
 
     pub(super) async fn await_writes(&self, pod: &str, after: At) -> Result<()> {
-        self.wait(Goal::Writing { pod: pod.to_owned(), after, count: WRITES }).await
+        self.workloads.awaited.lock().insert(pod.to_owned());
+        let written = self.wait(Goal::Writing { pod: pod.to_owned(), after, count: WRITES }).await;
+        self.workloads.awaited.lock().remove(pod);
+        written
     }
 
     pub(super) fn pod(&self, name: &str) -> Result<Pod> {
