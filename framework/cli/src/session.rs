@@ -107,12 +107,12 @@ impl Session<'_> {
         driver.subject(&self.images.driver, &self.target.kubelet_root(), reference_controller(None)).map(Arc::new)
     }
 
-    pub fn settings(&self, options: &RunOptions) -> Settings {
+    pub fn settings(&self, options: &RunOptions, cases: usize) -> Settings {
         Settings {
             provider: self.provider.clone(),
             provider_lacks: Box::new(self.target.lacks()),
             image: self.images.agent.clone(),
-            jobs: options.jobs.map_or_else(|| self.target.default_jobs(), NonZeroUsize::get),
+            jobs: options.jobs.map_or_else(|| self.target.default_jobs(cases), NonZeroUsize::get),
             report_folder: options.report_dir.clone(),
             keep: options.keep && !self.target.options.place.is_foreign(),
             interrupted: self.interrupted.clone(),

@@ -185,11 +185,15 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// A sandbox mostly waits, so there can be more of them than cores. The other kinds of cluster keep cores busy.
-    pub fn default_jobs(&self) -> usize {
+    /// A sandbox mostly waits, so there can be more of them than cores, if each has enough cases to repay its boot. The
+    /// other kinds of cluster keep cores busy.
+    pub fn default_jobs(&self, cases: usize) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, std::num::NonZeroUsize::get);
-        let (by_cores, gibibytes) =
-            if self.options.place.provider == ProviderName::Sandbox { (2 * cores, 2) } else { (cores / 3, 6) };
+        let (by_cores, gibibytes) = if self.options.place.provider == ProviderName::Sandbox {
+            ((cases / 2).clamp(cores + 1, 2 * cores), 2)
+        } else {
+            (cores / 3, 6)
+        };
         by_cores.min((volquake_cluster::host::available_memory() >> 30) as usize / gibibytes).clamp(1, 8)
     }
 

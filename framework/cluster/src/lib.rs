@@ -20,7 +20,7 @@ pub mod vm;
 mod wait;
 
 pub use provider::*;
-pub use wait::poll_until;
+pub use wait::{Steady, poll_until};
 
 /// An error that the user can put right: wrong input, or a host that lacks something.
 #[derive(Debug, thiserror::Error)]

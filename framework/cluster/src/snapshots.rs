@@ -87,6 +87,7 @@ pub async fn control() -> Result<()> {
     };
     Controller::new_with(Api::all_with(client.clone(), &snapshot), Default::default(), snapshot)
         .watches_with(Api::all_with(client.clone(), &content), content, Default::default(), owner)
+        .trigger_backoff(crate::Steady)
         .run(step, |_, _, _| Action::await_change(), Arc::new(client))
         .for_each(|_| async {})
         .await;

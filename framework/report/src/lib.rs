@@ -23,5 +23,5 @@ pub use model::*;
 pub use rounds::{Rounds, Standing, round_name};
 pub use summary::{Summary, WaiverStatus};
 pub use terminal::{Progress, Terminal};
-pub use text::printable;
+pub use text::{counted, printable};
 pub use waiver::{Waiver, WaiverFile, WaiverUse};

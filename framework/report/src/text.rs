@@ -31,6 +31,6 @@ pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 /// "1 scenario", "2 scenarios".
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

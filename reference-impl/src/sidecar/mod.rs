@@ -22,13 +22,28 @@ use k8s_openapi::{
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::Patch,
-    runtime::{Controller, controller::Action, events::Recorder, reflector::ObjectRef},
+    runtime::{Controller, controller::Action, events::Recorder, reflector::ObjectRef, utils::Backoff},
 };
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use volquake_csi::{Empty, Kind, MountVolume, VolumeCapability, access_mode};
 
 const RETRY: Duration = Duration::from_millis(500);
+
+/// The library's own pause before it watches again grows to a minute, and shrinks only once an object changes.
+struct Redial;
+
+impl Iterator for Redial {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        Some(RETRY)
+    }
+}
+
+impl Backoff for Redial {
+    fn reset(&mut self) {}
+}
 
 struct Sidecar {
     client: Client,
@@ -38,7 +53,7 @@ struct Sidecar {
 
 pub(crate) async fn run(socket: PathBuf) -> Result<()> {
     let (client, plugin) = (Client::try_default().await?, volquake_csi::Client::new(&socket));
-    // A watch that fails backs off for seconds, so none starts before both ends answer.
+
     while plugin.call(volquake_csi::identity::Probe {}).await.is_err() || client.apiserver_version().await.is_err() {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
@@ -94,7 +109,11 @@ where
             }
         })
     };
-    controller.run(step, |_, _, _| Action::requeue(RETRY), sidecar.clone()).for_each(|_| async {}).await;
+    controller
+        .trigger_backoff(Redial)
+        .run(step, |_, _, _| Action::requeue(RETRY), sidecar.clone())
+        .for_each(|_| async {})
+        .await;
 }
 
 fn has_finalizer(object: &impl ResourceExt, finalizer: &str) -> bool {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use volquake_cluster::user_error;
 use volquake_explore::{Coverage, Discovery, Search, Tally, Trial};
 use volquake_history::{Judgement, Lack, Verdict};
-use volquake_report::{About, CaseResult, Progress, remove_case};
+use volquake_report::{About, CaseResult, Progress, counted, remove_case};
 use volquake_runner::{Booted, Job, Next, Outcome, Subject};
 use volquake_scenario::Capability;
 
@@ -203,8 +203,10 @@ impl Expedition<'_> {
                 let repeated =
                     if runs == 0 { String::new() } else { format!(", and reproduced {broke} times in {runs}") };
                 format!(
-                    "findings/{}.yaml has {steps} steps. It was found in {} plans{repeated}",
-                    found.name, found.times
+                    "findings/{}.yaml has {}. It was found in {}{repeated}",
+                    found.name,
+                    counted(steps, "step"),
+                    counted(found.times, "plan")
                 )
             }));
         }
@@ -254,7 +256,8 @@ impl Explore {
                 lacks: OnceLock::new(),
                 state: Mutex::default(),
             };
-            let (settings, take) = (session.settings(&self.running), |progress: Progress| expedition.take(progress));
+            let (settings, take) =
+                (session.settings(&self.running, usize::MAX), |progress: Progress| expedition.take(progress));
             let outcome = volquake_runner::follow(&|rig| expedition.next(rig), usize::MAX, &settings, &take).await;
             expedition.conclude(outcome)
         })?;

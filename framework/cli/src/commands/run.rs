@@ -128,10 +128,10 @@ impl Run {
             let defect = self.driver.defect.map(|defect| ("defect".to_owned(), defect.to_string()));
             reporter.describe(session.tested.clone().into_iter().chain(defect));
             let subject = session.subject(&driver, self.driver.defect)?;
+            let settings = session.settings(&self.running, runnable.len());
             let jobs =
                 runnable.into_iter().map(|(name, scenario)| Job { name, scenario, subject: subject.clone() }).collect();
-            let outcome =
-                volquake_runner::run(jobs, &session.settings(&self.running), &|progress| reporter.take(progress)).await;
+            let outcome = volquake_runner::run(jobs, &settings, &|progress| reporter.take(progress)).await;
             session.keep(&outcome.kept).map(|()| outcome)
         })?;
         reporter.finish(outcome)

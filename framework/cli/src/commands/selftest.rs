@@ -188,7 +188,8 @@ impl Selftest {
                     jobs.push(job(Some(defect), subject(attach, Some(defect))?));
                 }
             }
-            let outcome = volquake_runner::run(jobs, &session.settings(&self.running), &take).await;
+            let settings = session.settings(&self.running, jobs.len());
+            let outcome = volquake_runner::run(jobs, &settings, &take).await;
             session.keep(&outcome.kept).map(|()| outcome)
         })?;
 

@@ -96,8 +96,8 @@ cni = {{ bin_dir = "{BIN}", conf_dir = "{ETC}/cni" }}
         if self.plan.timers == Timers::Fast {
             let slowness = self.plan.slowness;
             config["nodeStatusUpdateFrequency"] = format!("{slowness}s").into();
-            // With only the first set, the kubelet would also send a status that has not changed.
-            config["nodeStatusReportFrequency"] = "5m".into();
+            // A status that has not changed is costly, but a restarted attach controller waits for one.
+            config["nodeStatusReportFrequency"] = format!("{}s", 5 * slowness).into();
             config["nodeLeaseDurationSeconds"] = (4 * slowness).into();
             config["syncFrequency"] = format!("{}s", 3 * slowness * slowness).into();
         }

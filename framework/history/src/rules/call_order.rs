@@ -19,7 +19,7 @@ pub(super) fn check(facts: &Facts) -> Vec<Finding> {
         findings.extend(followed.find_map(|call| {
             past.settle(call.at);
             let breach = out_of_order(facts, call, &past);
-            past.add(call);
+            past.add(facts, call);
             breach
         }));
 
@@ -46,16 +46,29 @@ struct Past<'a> {
 }
 
 impl<'a> Past<'a> {
-    fn add(&mut self, call: &'a CallFacts) {
+    fn add(&mut self, facts: &Facts, call: &'a CallFacts) {
         self.asked_to_attach |= call.call.method == ControllerPublishVolume;
         if call.succeeded().is_some() {
             self.succeeded.insert((call.call.method, &call.call.node));
             match call.call.method {
-                ControllerPublishVolume | NodeStageVolume | NodePublishVolume => self.made.push(call),
+                ControllerPublishVolume | NodeStageVolume | NodePublishVolume if !self.is_repeat(facts, call) => {
+                    self.made.push(call)
+                }
                 ControllerUnpublishVolume | NodeUnstageVolume | NodeUnpublishVolume => self.undoing.push(call),
                 _ => {}
             }
         }
+    }
+
+    /// A repeat makes nothing new, so a fault since the first call still excuses a detach. A power cut ends what was made.
+    fn is_repeat(&self, facts: &Facts, CallFacts { at, call, .. }: &CallFacts) -> bool {
+        let same = |made: &&&CallFacts| {
+            (made.call.method, &made.call.node, &made.call.path) == (call.method, &call.node, &call.path)
+        };
+        let lost = |made: &CallFacts| {
+            call.node.as_ref().is_some_and(|node| facts.node_suffered(node, &[FaultKind::PowerOff], made.at, *at))
+        };
+        self.undoing.is_empty() && self.made.iter().rfind(same).is_some_and(|made| !lost(made))
     }
 
     fn settle(&mut self, now: At) {

@@ -34,6 +34,17 @@ fn a_detach_with_no_unstage_needs_a_node_that_is_out_of_service_or_gone() {
 }
 
 #[test]
+fn a_repeated_publish_keeps_the_excuse_of_a_deleted_node_but_not_that_of_a_reboot() {
+    let detach_after = |kind| {
+        let mut story = Story::running();
+        story.fault(kind, "a").add(Event::Healed(Fault { kind, target: "a".into() }));
+        story.call(NodePublishVolume, "a", Code::Ok).call(ControllerUnpublishVolume, "a", Code::Ok).clone()
+    };
+    detach_after(FaultKind::DeleteNode).passes();
+    detach_after(FaultKind::PowerOff).breaks(CallOrder, Kubernetes, "had not been undone");
+}
+
+#[test]
 fn a_publish_needs_a_stage_unless_calls_may_have_been_missed() {
     Story::running().call(NodePublishVolume, "b", Code::Ok).breaks(CallOrder, Kubernetes, "no NodeStageVolume");
     Story::running().add(Event::CallGap("b".into())).call(NodePublishVolume, "b", Code::Ok).passes();

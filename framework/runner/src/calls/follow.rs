@@ -70,7 +70,8 @@ pub(super) async fn start(
 
     let (listed, first_list) = oneshot::channel();
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
-        let mut events = watcher(pods, watcher::Config::default().labels(&selector)).backoff(observe::Steady).boxed();
+        let mut events =
+            watcher(pods, watcher::Config::default().labels(&selector)).backoff(volquake_cluster::Steady).boxed();
         let (mut tracker, mut listed) = (observe::Tracker::default(), Some(listed));
         while let Some(event) = events.next().await {
             let settled = matches!(event, Err(_) | Ok(watcher::Event::InitDone));

@@ -4,36 +4,20 @@ use std::{
     collections::{HashMap, HashSet},
     fmt::Debug,
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, StreamExt};
 use kube::{
     Api, Client, Resource, ResourceExt,
-    runtime::{WatchStreamExt, utils::Backoff, watcher},
+    runtime::{WatchStreamExt, watcher},
 };
 use serde::de::DeserializeOwned;
-use volquake_cluster::snapshots;
+use volquake_cluster::{Steady, snapshots};
 use volquake_history::{Event, Life, Site};
 
 use super::{Tasks, convert};
 use crate::recorder::Recorder;
-
-/// Scenarios kill the API server, and a watch must be back as soon as it is.
-pub(crate) struct Steady;
-
-impl Iterator for Steady {
-    type Item = Duration;
-
-    fn next(&mut self) -> Option<Duration> {
-        Some(Duration::from_millis(200))
-    }
-}
-
-impl Backoff for Steady {
-    fn reset(&mut self) {}
-}
 
 /// Turns a watch's events into states, also for the objects that vanished while the watch was broken.
 pub(crate) struct Tracker<K> {

@@ -4,7 +4,7 @@ mod api;
 mod convert;
 mod machines;
 
-pub(crate) use api::{Steady, Tracker, watch_cluster, watch_namespace, watch_static_pvs};
+pub(crate) use api::{Tracker, watch_cluster, watch_namespace, watch_static_pvs};
 pub(crate) use convert::driver_pod;
 pub(crate) use machines::{watch_crashes, watch_mounts};
 use tokio_util::sync::CancellationToken;

@@ -26,7 +26,9 @@ use serde_json::json;
 use volquake_agent::Wire;
 use volquake_cluster::{Node, Undo, install::TEST_LABEL};
 use volquake_history::*;
-use volquake_scenario::{BYSTANDER, Capability, DriverDefinition, NewClaim, NewPod, Role, Scenario, Step, Watch};
+use volquake_scenario::{
+    BYSTANDER, Capability, Component, DriverDefinition, NewClaim, NewPod, Role, Scenario, Step, Watch,
+};
 
 use crate::{
     Rig,
@@ -245,6 +247,10 @@ impl<'a> Scene<'a> {
     /// Whether the next scenario would find the rig as a new one is.
     pub(crate) fn leaves_rig_fresh(&self) -> bool {
         let prompt = self.rig.first().cluster.restarts_promptly;
-        self.recorder.read(|facts| facts.stalls.is_empty() && (prompt || wait::plugin_kills(facts) == 0))
+        // A client that has lost the API server waits longer for it the next time, for some minutes.
+        let lost_api = |span: &FaultSpan| span.fault.target == Component::ApiServer.to_string();
+        self.recorder.read(|facts| {
+            facts.stalls.is_empty() && (prompt || wait::plugin_kills(facts) == 0) && !facts.faults.iter().any(lost_api)
+        })
     }
 }

@@ -19,6 +19,8 @@ const INVENTORY_EVERY: Duration = Duration::from_secs(1);
 const KUBERNETES_DELAYS: Duration = Duration::from_secs(50);
 /// The kubelet's longest pause before it tries a volume again. Until then, it doubles with each failure.
 const LONGEST_BACK_OFF: f64 = 122.0;
+/// A restarted attach controller takes a volume to be mounted until its Node next changes, which is this often by default.
+const NODE_REPORT: Duration = Duration::from_mins(5);
 /// The kubelet looks for orphans every 2 s.
 const HAZARD_LIMIT: Duration = Duration::from_secs(5);
 
@@ -47,13 +49,12 @@ impl Scene<'_> {
             Goal::NodeReady(_) | Goal::NodeNotReady(_) => timeouts.node_not_ready,
             _ => timeouts.pod_start,
         };
-        use FaultKind::{CutApi, Freeze, KillControlPlane, OutOfService};
-        let delayed = facts
-            .faults
-            .iter()
-            .any(|span| matches!(span.fault.kind, OutOfService | CutApi | Freeze | KillControlPlane))
-// Without its claim, a deleted pod's volume is found only by a sweep each minute.
-|| facts.orders.iter().any(|(_, order)| matches!(order, Order::Unprotect(_)));
+        use FaultKind::{CutApi, Freeze, KillControlPlane, KillController, OutOfService};
+        let suffered = |kinds: &[FaultKind]| facts.faults.iter().any(|span| kinds.contains(&span.fault.kind));
+        // Without its claim, a deleted pod's volume is found only by a sweep each minute.
+        let unprotected = facts.orders.iter().any(|(_, order)| matches!(order, Order::Unprotect(_)));
+        let delayed = unprotected || suffered(&[OutOfService, CutApi, Freeze, KillControlPlane]);
+        let unreported = !self.rig.first().cluster.restarts_promptly && suffered(&[KillController, KillControlPlane]);
         let traps = facts.faults.iter().filter(|span| span.fault.kind == FaultKind::Trap);
         let back_off = traps
             .filter_map(|span| Some(span.healed?.seconds_since(span.began)))
@@ -66,6 +67,7 @@ impl Scene<'_> {
         };
         own * self.rig.first().cluster.slowness
             + if delayed { KUBERNETES_DELAYS } else { Duration::ZERO }
+            + if unreported { NODE_REPORT } else { Duration::ZERO }
             + Duration::from_secs(crash_loop)
             + Duration::from_secs_f64(back_off)
     }

@@ -45,6 +45,18 @@ impl Queue {
         None
     }
 
+    /// Adds what may have held back while `task` kept the object busy.
+    fn wake(&mut self, view: &View, key: Key, task: &Task, wrote: bool) {
+        let waiting = self.blocked.remove(&key).unwrap_or_default();
+        // Attaching and telling each hold back while the other is under way.
+        let object = view.object(&key).filter(|_| matches!(key.0, Kind::Node | Kind::Attachment));
+        self.add(object.into_iter().flat_map(|object| view.concerns(object)).filter(|other| other != task));
+        // A volume that was passed over while it was busy may be free still.
+        let offer = view.get(&key.1).filter(|volume: &&Volume| key.0 == Kind::Volume && volume.is_free());
+        let moved = offer.is_some() && (wrote || *task != Task::Volume(key.1.clone()));
+        self.add(waiting.into_iter().chain(moved.then_some(Task::Volume(key.1))));
+    }
+
     fn finish(&mut self, task: Task, ended: Result<bool>) {
         match ended {
             Ok(true) => self.settle(&task),
@@ -90,30 +102,23 @@ pub async fn run(performer: &Performer, means: Means, resync: Duration) -> Resul
         }
         let retry = queue.retries.first().map(|(due, _)| *due);
         tokio::select! {
-                    Some(change) = changes.next() => queue.add(cache.apply(change)?),
-                    Some((ended, task, keys, written)) = running.next() => {
-                        for key in keys {
-                            cache.view.busy.remove(&key);
-                            let waiting = queue.blocked.remove(&key).unwrap_or_default();
-                            // Attaching and telling each hold back while the other is under way.
-        let object = cache.view.object(&key).filter(|_| matches!(key.0, Kind::Node | Kind::Attachment));
-        queue.add(object.into_iter().flat_map(|object| cache.view.concerns(object)).filter(|other| *other != task));
-        // A volume that was passed over while it was busy may be free still.
-                            let offer = cache.view.get(&key.1).filter(|volume: &&Volume| key.0 == Kind::Volume && volume.is_free());
-                            let moved = offer.is_some() && (!written.is_empty() || task != Task::Volume(key.1.clone()));
-                            queue.add(waiting.into_iter().chain(moved.then_some(Task::Volume(key.1))));
-                        }
-                        written.into_iter().for_each(|object| queue.add(cache.assume(object)));
-                        queue.finish(task, ended);
-                    }
-                    () = sleep_until(retry.unwrap_or_else(Instant::now)), if retry.is_some() => {
-                        let due = queue.retries.pop_first().map(|(_, task)| task);
-                        queue.add(due);
-                    }
-                    _ = resyncs.tick() => {
-                        queue.add(cache.view.everything());
-                        performer.forget_old_events();
-                    }
+            Some(change) = changes.next() => queue.add(cache.apply(change)?),
+            Some((ended, task, keys, written)) = running.next() => {
+                for key in keys {
+                    cache.view.busy.remove(&key);
+                    queue.wake(&cache.view, key, &task, !written.is_empty());
                 }
+                written.into_iter().for_each(|object| queue.add(cache.assume(object)));
+                queue.finish(task, ended);
+            }
+            () = sleep_until(retry.unwrap_or_else(Instant::now)), if retry.is_some() => {
+                let due = queue.retries.pop_first().map(|(_, task)| task);
+                queue.add(due);
+            }
+            _ = resyncs.tick() => {
+                queue.add(cache.view.everything());
+                performer.forget_old_events();
+            }
+        }
     }
 }
