@@ -66,13 +66,22 @@ cargo_test() {
     CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$runner cargo test --workspace --locked "$@"
 }
 
+# kind_image VOLQUAKE: prints the node image that VOLQUAKE_KIND_IMAGE names, or else one that it builds.
+kind_image() {
+    as_root "$repository/ci/kind-node/build" fetch "$1" >&2 || return
+    if [ -n "${VOLQUAKE_KIND_IMAGE:-}" ]; then
+        echo "$VOLQUAKE_KIND_IMAGE"
+    else
+        "$repository/ci/with-docker" "$repository/ci/kind-node/build"
+    fi
+}
+
 # provider_tests FILTER [OPTION...]: runs the ignored tests of kind and of VMs whose names start with FILTER.
 provider_tests() {
     local filter=$1 image
     shift
     cargo_test --test command -- --ignored --test-threads=1 "vm::$filter" "$@"
-    as_root ci/kind-node/build fetch "$target/debug/volquake"
-    image=${VOLQUAKE_KIND_IMAGE:-$(ci/with-docker ci/kind-node/build)}
+    image=$(kind_image "$target/debug/volquake")
     VOLQUAKE_KIND_IMAGE=$image TEST_WRAPPER=$repository/ci/with-docker \
         cargo_test --test command -- --ignored --test-threads=1 "kind::$filter" "$@"
 }

@@ -2,6 +2,9 @@
 //!
 //! Arguments are numbers of pairs. It needs root, and does nothing under `cargo test`.
 
+#[path = "../tests/command/program.rs"]
+mod program;
+
 use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
@@ -32,7 +35,7 @@ const WRITES_PER_PAIR: f64 = 4.0;
 const LIMIT: Duration = Duration::from_mins(30);
 
 fn volquake() -> Command {
-    Command::new(std::env::var("VOLQUAKE_COMMAND").unwrap_or_else(|_| env!("CARGO_BIN_EXE_volquake").into()))
+    Command::new(program::volquake())
 }
 
 /// A cluster with no storage controller.

@@ -6,6 +6,9 @@
 #[expect(dead_code, reason = "the tests use the rest")]
 mod story;
 
+#[path = "../tests/command/program.rs"]
+mod program;
+
 use std::{
     fs::File,
     io::{BufWriter, Write as _},
@@ -23,9 +26,8 @@ const WRITES_PER_POD: u32 = 4000;
 
 /// Prints the wall time, and the processor time and peak memory of the command's own process. It must exit 0.
 fn measure(what: &str, folder: &Path, arguments: &[&str]) -> Result<()> {
-    let program = std::env::var("VOLQUAKE_COMMAND").unwrap_or_else(|_| env!("CARGO_BIN_EXE_volquake").into());
     let (log, started) = (folder.join("log"), Instant::now());
-    let mut child = Command::new(program)
+    let mut child = Command::new(program::volquake())
         .args(arguments)
         .current_dir(folder)
         .stdin(Stdio::null())

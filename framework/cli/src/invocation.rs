@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use clap::{CommandFactory, parser::ValueSource};
+use volquake_cluster::remote::quote;
 
 /// The headings of the options that say what to run and what to make of it, as opposed to what is tested.
 const NOT_THE_SUBJECT: [&str; 3] = ["Selection", "Running", "Exit code"];
@@ -10,8 +11,7 @@ const NOT_THE_SUBJECT: [&str; 3] = ["Selection", "Running", "Exit code"];
 fn line(words: impl IntoIterator<Item = String>) -> String {
     let sudo = std::env::var_os("SUDO_UID").map(|_| "sudo");
     let words = sudo.into_iter().chain(["volquake"]).map(String::from).chain(words);
-    let quoted = words.map(|word| shlex::try_quote(&word).map(String::from).unwrap_or_default());
-    Vec::from_iter(quoted).join(" ")
+    Vec::from_iter(words.map(|word| quote(&word))).join(" ")
 }
 
 /// The options that say what is tested, as they were typed.

@@ -143,6 +143,8 @@ pub struct Cluster {
     pub control_plane: Option<Arc<dyn ControlPlane>>,
     /// Whether a crashed container restarts within a second, however often it has crashed.
     pub restarts_promptly: bool,
+    /// Whether its kubelets are known to report their Nodes every few seconds, changed or not.
+    pub reports_often: bool,
 }
 
 impl Cluster {

@@ -34,12 +34,7 @@ impl Script {
         };
         let outlasts = matches!(
             fault,
-            Fault::LagStatus
-                | Fault::LagPods
-                | Fault::LagClaims
-                | Fault::LagVolumes
-                | Fault::LagNodes
-                | Fault::LagAttachments
+            Fault::LagPods | Fault::LagClaims | Fault::LagVolumes | Fault::LagNodes | Fault::LagAttachments
         );
         let steps = match point {
             Point::Before(call) => held(call, Action::Hold),
@@ -57,6 +52,10 @@ impl Script {
                 ]
                 .concat(),
             },
+            Point::Retry(call) => {
+                let failing = vec![Step::Trap(Trap { call, action: Action::Fail(Code::Unavailable), times: None })];
+                [failing, ask, wait(Wait::Trapped(call)), begin, release(call), settle, end].concat()
+            }
             Point::AtWrite(after_writes) => {
                 // Only attaching and detaching make the controller write for a pod.
                 self.needs.extend(
@@ -126,7 +125,11 @@ impl Script {
             Fault::FailReads => {
                 ([vec![Step::BackendFault(Hook::FailReads)], idle].concat(), vec![Step::HealBackend(Hook::FailReads)])
             }
-            Fault::LagStatus => (vec![Step::BackendFault(Hook::LagStatus)], vec![Step::HealBackend(Hook::LagStatus)]),
+            // It holds nothing up, so it stays for the later moves to meet.
+            Fault::LagStatus => {
+                let begin = Step::BackendFault(Hook::LagStatus);
+                (Vec::from_iter((!self.steps.contains(&begin)).then_some(begin)), Vec::new())
+            }
             Fault::DeleteNode => (vec![Step::DeleteNode(node)], vec![Step::RestoreNode(node)]),
             Fault::KillPod => (Vec::from_iter(writer.clone().map(Step::KillPod)), then(Wait::Writes)),
             Fault::HoldOpen => match ask {

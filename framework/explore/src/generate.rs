@@ -26,18 +26,27 @@ enum Feature {
 }
 
 impl Move {
+    fn head_start(&self) -> f64 {
+        match self.pair.operation {
+            // The bystander meets every fault in that state.
+            Operation::Write => -2.5,
+            operation if self.flavour.alters(operation) => 0.9,
+            _ => 0.0,
+        }
+    }
+
     /// Each with its weight.
     fn features(&self) -> [(Feature, f64); 7] {
         let Move { flavour, pair: pair @ Pair { operation, point, fault } } = *self;
         [
             (Feature::Pair(pair), 4.0),
-            // Many operations are a trial in themselves, so having no fault is never common.
-            (Feature::Fault(fault), if fault == Fault::None { 0.0 } else { 1.0 }),
-            (Feature::Operation(operation), 0.3),
+            // Many operations are a trial in themselves, so having no fault stays rare for long.
+            (Feature::Fault(fault), if fault == Fault::None { 0.05 } else { 2.0 }),
+            (Feature::Operation(operation), 0.2),
             (Feature::Flavour(flavour), 0.05),
             (Feature::FaultIn(fault, operation), 1.0),
             (Feature::PointIn(point, operation), if point == Point::Afterwards { 0.02 } else { 0.3 }),
-            (Feature::OperationOn(operation, flavour), 0.7),
+            (Feature::OperationOn(operation, flavour), 0.8),
         ]
     }
 }
@@ -79,10 +88,8 @@ impl Generator {
     }
 
     fn staleness(&self, next: &Move) -> f64 {
-        next.features()
-            .iter()
-            .map(|(feature, weight)| weight * f64::from(self.planned.get(feature).copied().unwrap_or(0)))
-            .sum()
+        let count = |feature: &Feature| f64::from(self.planned.get(feature).copied().unwrap_or(0));
+        next.features().iter().map(|(feature, weight)| weight * count(feature)).sum::<f64>() - next.head_start()
     }
 }
 

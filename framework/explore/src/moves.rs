@@ -95,6 +95,8 @@ pub enum Point {
     During(Method),
     /// The driver's answer is held back meanwhile.
     After(Method),
+    /// The call has failed, and the fault stands until a repeat of it has had its effect.
+    Retry(Method),
     /// After that many writes of the storage controller.
     AtWrite(usize),
     /// Once the operation has had its effect.
@@ -118,6 +120,19 @@ pub struct Move {
 impl Flavour {
     pub fn is_raw(self) -> bool {
         matches!(self, Flavour::Raw | Flavour::SharedRaw)
+    }
+
+    /// Whether the operation means something else for this flavour than for a plain volume.
+    pub(crate) fn alters(self, operation: Operation) -> bool {
+        use Operation::*;
+        match self {
+            Flavour::Plain => false,
+            Flavour::SubPath => matches!(operation, Stop | ForceStop),
+            Flavour::Xfs | Flavour::Raw => matches!(operation, Expand | Clone),
+            Flavour::Retained => matches!(operation, Delete | DeleteInUse),
+            Flavour::OnePod => matches!(operation, Restart | Move),
+            Flavour::SharedRaw => operation == Share,
+        }
     }
 }
 
@@ -167,7 +182,7 @@ impl Pair {
             let at_calls = operation
                 .calls()
                 .iter()
-                .flat_map(|&call| [Point::Before(call), Point::During(call), Point::After(call)]);
+                .flat_map(|&call| [Point::Before, Point::During, Point::After, Point::Retry].map(|point| point(call)));
             let at_writes =
                 (1..=if matches!(operation, Operation::Start | Operation::Stop) { 2 } else { operation.writes() })
                     .map(Point::AtWrite);
@@ -193,14 +208,19 @@ impl Pair {
             F::CutStorage | F::FailReads => {
                 point == Afterwards && operation == O::Write || point == During(NodeStageVolume)
             }
-            F::DeleteNode => point == Afterwards && operation == O::Write || held && operation == O::Stop,
+            F::DeleteNode => match operation {
+                O::Write => point == Afterwards,
+                O::Stop => held || point == Retry(ControllerUnpublishVolume),
+                _ => point == Retry(DeleteVolume),
+            },
             F::KillPod => point == Afterwards && matches!(operation, O::Write | O::DeleteInUse),
             F::HoldOpen => point == Throughout && operation == O::Stop,
             F::KillNodePlugin | F::RollNodePlugin | F::KillControllerPlugin | F::RollControllerPlugin => {
                 at_rest || held
             }
             F::LagStatus => {
-                point == Throughout && matches!(operation, O::Create | O::Start | O::Restart | O::Move | O::Delete)
+                point == Throughout
+                    && matches!(operation, O::Create | O::Start | O::Stop | O::Restart | O::Move | O::Delete)
             }
             F::KillEtcd | F::KillApiServer | F::KillControllerManager | F::KillScheduler => {
                 held || at_rest && operation == O::Write
@@ -221,10 +241,11 @@ impl Pair {
 impl Move {
     pub fn makes_sense(&self) -> bool {
         let Move { flavour, pair: Pair { operation, point, fault } } = *self;
-        let needs_files = matches!(operation, Operation::Fill | Operation::ShareReadOnly) || fault == Fault::HoldOpen;
+        let needs_files = matches!(operation, Operation::Fill | Operation::ShareReadOnly)
+            || matches!((fault, operation), (Fault::HoldOpen, _) | (Fault::FailReads, Operation::Start));
         let needs_two_pods = matches!(operation, Operation::Share | Operation::ShareReadOnly);
-        let needs_delete_call =
-            operation == Operation::Delete && matches!(point, Point::Before(_) | Point::During(_) | Point::After(_));
+        let needs_delete_call = operation == Operation::Delete
+            && matches!(point, Point::Before(_) | Point::During(_) | Point::After(_) | Point::Retry(_));
         let needs_reclaim = needs_delete_call || matches!(operation, Operation::Abandon | Operation::DeletePvFirst);
         match flavour {
             Flavour::Raw => !needs_files,
@@ -246,6 +267,7 @@ impl fmt::Display for Pair {
             Point::Before(call) => write!(f, "{fault} before the {call} of {operation}"),
             Point::During(call) => write!(f, "{fault} during the {call} of {operation}"),
             Point::After(call) => write!(f, "{fault} after the {call} of {operation}"),
+            Point::Retry(call) => write!(f, "{fault} at the retry of the {call} of {operation}"),
             Point::AtWrite(number) => write!(f, "{fault} at write {number} of {operation}"),
             Point::Afterwards => write!(f, "{fault} after {operation}"),
         }

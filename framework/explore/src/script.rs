@@ -1,4 +1,4 @@
-//! From moves to steps. A move first makes whatever it needs, and ends with its faults healed and its effects waited for.
+//! From moves to steps. A move first makes whatever it needs, and ends with nothing held up and its effects waited for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -84,9 +84,18 @@ impl Plan {
         self.write().0.steps.len()
     }
 
-    /// The moves that have begun once that many steps have.
-    pub fn begun(&self, steps: usize) -> &[Move] {
-        &self.moves[..self.write().1.partition_point(|start| *start < steps)]
+    /// The same, ending after that many steps.
+    pub(crate) fn cut(&self, steps: usize) -> Plan {
+        let (script, starts) = Plan::of(self.moves.clone()).write();
+        let mut kept =
+            (0..script.steps.len().saturating_sub(self.trimmed)).filter(|place| !self.hurried.contains(place));
+        let Some(end) = kept.nth(steps.max(1)) else { return self.clone() };
+        let moves = starts.partition_point(|start| *start < end);
+        Plan {
+            moves: self.moves[..moves].to_vec(),
+            trimmed: starts.get(moves).unwrap_or(&script.steps.len()) - end,
+            hurried: self.hurried.range(..end).copied().collect(),
+        }
     }
 
     pub fn scenario(&self, name: &str) -> Scenario {

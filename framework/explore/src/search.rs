@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use strum::IntoEnumIterator;
 use volquake_history::{Finding, Judgement, Unchecked, Verdict};
 use volquake_scenario::{Capability, Scenario};
 
@@ -12,6 +13,13 @@ pub struct Trial {
     pub plan: Plan,
     /// The discovery that it is an attempt to shrink or repeat.
     shrinks: Option<usize>,
+}
+
+impl Trial {
+    /// A finding is replayed on a new cluster, so it must not rest on what earlier plans have left in the backend.
+    pub fn needs_new_cluster(&self) -> bool {
+        self.shrinks.is_some()
+    }
 }
 
 /// One breach, however often it was found.
@@ -109,6 +117,11 @@ impl Search {
         self.unshrunk().next().is_some()
     }
 
+    /// Whether [`Search::shrink`] has a trial now.
+    pub fn has_attempt(&mut self) -> bool {
+        self.unshrunk().any(|(_, found)| found.shrinker.due().is_some())
+    }
+
     pub fn explore(&mut self) -> Option<Trial> {
         Some(Trial { plan: self.generator.next()?, shrinks: None })
     }
@@ -126,11 +139,12 @@ impl Search {
         judgement: &Judgement,
     ) -> Option<(&Discovery, bool)> {
         let finding = cause(judgement).filter(|_| matches!(judgement.verdict, Verdict::Failed | Verdict::Known));
+        let plan = plan.cut(steps);
         if let Some(index) = shrinks {
             let found = &mut self.discoveries[index];
             let kind = |finding: Option<&Finding>| finding.map(|finding| (finding.rule, finding.blame, finding.hazard));
             let broke = kind(finding) == kind(cause(&found.judgement));
-            let evidence = found.shrinker.take(&plan, broke) && broke;
+            let evidence = found.shrinker.take(plan, broke);
             if evidence {
                 found.judgement = judgement.clone();
                 found.signatures.extend(finding.map(signature));
@@ -144,12 +158,12 @@ impl Search {
         }
         let new = Vec::from_iter(judgement.not_checked.iter().filter(|gap| !self.not_checked.contains(gap)).cloned());
         self.not_checked.extend(new);
-        let begun = plan.begun(steps);
-        for Move { pair, .. } in begun {
+        for Move { pair, .. } in &plan.moves {
             *self.coverage.0.entry(*pair).or_default() += 1;
             self.tally.faults += usize::from(pair.fault != Fault::None || pair.operation.fails_over());
         }
         let (finding, number) = (finding?, self.discoveries.len());
+        let named = |flavour: &Flavour| finding.message.contains(&format!("volume {flavour}-"));
         let index = self.discoveries.iter().position(|found| found.signatures.contains(&signature(finding)));
         self.discoveries.extend(index.is_none().then(|| Discovery {
             name: format!(
@@ -160,7 +174,7 @@ impl Search {
             judgement: judgement.clone(),
             times: 0,
             signatures: [signature(finding)].into(),
-            shrinker: Shrinker::new(Plan::of(if begun.is_empty() { &plan.moves[..1] } else { begun }.to_vec())),
+            shrinker: Shrinker::new(plan, Flavour::iter().filter(named).collect()),
         }));
         let found = &mut self.discoveries[index.unwrap_or(number)];
         found.times += 1;

@@ -1,38 +1,38 @@
 //! Looking for the smallest plan that still breaks a rule, and then seeing how often it does.
 
-use std::collections::VecDeque;
-
 use crate::*;
 
 const MOST_ATTEMPTS: usize = 30;
+/// An attempt that succeeds makes those beside it needless.
+const ATTEMPTS_AT_ONCE: usize = 2;
 const REPEATS: usize = 5;
+/// Waits make a plan repeatable, so one of at most this many steps keeps them.
+const SHORT: usize = 8;
 
 pub(crate) struct Shrinker {
     pub best: Plan,
     /// Of the repeats of `best`, how many have ended and how many of those broke the rule.
     pub repeats: (usize, usize),
-    candidates: VecDeque<Plan>,
+    /// The kinds of volume that the finding names.
+    suspects: Vec<Flavour>,
+    candidates: Vec<Plan>,
     tried: Vec<Plan>,
     running: usize,
     repeats_started: usize,
 }
 
-/// The most promising first: the last move alone, since a scenario stops soon after its first finding.
-fn smaller(plan: &Plan) -> VecDeque<Plan> {
-    let moves = &plan.moves;
-    let alone = moves.iter().rev().map(|only| vec![*only]);
+/// The most promising first: the last move on a suspect alone, since a scenario stops soon after its first finding.
+fn with_fewer_moves(moves: &[Move], suspects: &[Flavour]) -> Vec<Plan> {
+    let mut alone = Vec::from_iter(moves.iter().rev().map(|only| vec![*only]));
+    alone.sort_by_key(|only| !suspects.contains(&only[0].flavour));
     let without = (0..moves.len()).map(|index| [&moves[..index], &moves[index + 1..]].concat());
     let simpler = (0..moves.len()).flat_map(|index| {
         let with = move |simple| [&moves[..index], &[simple], &moves[index + 1..]].concat();
         simpler(moves[index]).map(with)
     });
-    let whole = alone.chain(simpler).chain(without).filter(|moves| !moves.is_empty()).map(Plan::of);
-    let trimmed = [4, 2, 1].map(|more| Plan { trimmed: plan.trimmed + more, ..plan.clone() });
-    let hurry =
-        |places: &[usize]| Plan { hurried: plan.hurried.iter().chain(places).copied().collect(), ..plan.clone() };
-    let waits = plan.waits();
-    let hurried = [waits.as_slice()].into_iter().chain(waits.chunks(1)).map(hurry);
-    whole.chain(trimmed).chain(hurried).filter(|candidate| candidate.steps() < plan.steps()).collect()
+    let steps = Plan::of(moves.to_vec()).steps();
+    let all = alone.into_iter().chain(without).chain(simpler).filter(|moves| !moves.is_empty());
+    all.map(Plan::of).filter(|candidate| candidate.steps() < steps).collect()
 }
 
 /// The operation with no fault, the fault with no operation, and the two with no call held.
@@ -40,57 +40,84 @@ fn simpler(whole: Move) -> impl Iterator<Item = Move> {
     let Pair { operation, fault, .. } = whole.pair;
     let alone = if operation == Operation::FailOverOff { Fault::Reboot } else { fault };
     let pairs = [
-        Pair::calm(operation),
         Pair { fault: alone, ..Pair::calm(Operation::Write) },
+        Pair::calm(operation),
         Pair { operation, point: Point::Throughout, fault },
     ];
     pairs.into_iter().filter(Pair::makes_sense).map(move |pair| Move { pair, ..whole })
 }
 
+fn with_fewer_steps(plan: &Plan) -> Vec<Plan> {
+    let steps = plan.steps();
+    let trimmed = [4, 2, 1].into_iter().filter(|fewer| fewer + 1 < steps).map(|fewer| plan.cut(steps - fewer));
+    let waits = if steps > SHORT { plan.waits() } else { Vec::new() };
+    let hurried = waits.into_iter().map(|place| Plan { hurried: &plan.hurried | &[place].into(), ..plan.clone() });
+    trimmed.chain(hurried).collect()
+}
+
+/// On a cluster that had run other plans, volumes had been written and deleted before.
+fn with_a_past(moves: &[Move]) -> Vec<Plan> {
+    let past = Move { flavour: Flavour::Plain, pair: Pair::calm(Operation::Delete) };
+    let write = Move { pair: Pair::calm(Operation::Write), ..past };
+    vec![Plan::of(vec![past, write]), Plan::of([&[past], moves].concat())]
+}
+
 impl Shrinker {
-    pub fn new(best: Plan) -> Self {
-        Shrinker {
-            candidates: smaller(&best),
-            best,
-            repeats: (0, 0),
-            tried: Vec::new(),
-            running: 0,
-            repeats_started: 0,
-        }
+    pub fn new(found: Plan, suspects: Vec<Flavour>) -> Self {
+        let (repeats, candidates, tried, running, repeats_started) = Default::default();
+        let mut shrinker =
+            Shrinker { best: found.clone(), repeats, suspects, candidates, tried, running, repeats_started };
+        shrinker.adopt(found);
+        shrinker
     }
 
-    fn has_candidates(&self) -> bool {
-        self.tried.len() < MOST_ATTEMPTS && self.candidates.iter().any(|plan| !self.tried.contains(plan))
+    fn adopt(&mut self, best: Plan) {
+        self.candidates = [with_fewer_moves(&best.moves, &self.suspects), with_fewer_steps(&best)].concat();
+        (self.best, self.repeats, self.repeats_started) = (best, (0, 0), 0);
+    }
+
+    fn candidate(&self) -> Option<&Plan> {
+        self.candidates.iter().find(|plan| self.tried.len() < MOST_ATTEMPTS && !self.tried.contains(plan))
     }
 
     pub fn is_done(&self) -> bool {
-        self.repeats.0 == REPEATS
+        self.repeats.0 == REPEATS && self.running == 0 && self.candidate().is_none()
     }
 
     /// Nothing while the next plan depends on one that is still running.
+    pub fn due(&self) -> Option<&Plan> {
+        let repeating = self.repeats_started < REPEATS && (self.running == 0 || self.repeats_started > 0);
+        match self.candidate() {
+            Some(plan) => (self.running < ATTEMPTS_AT_ONCE).then_some(plan),
+            None => repeating.then_some(&self.best),
+        }
+    }
+
     pub fn next(&mut self) -> Option<Plan> {
-        let plan = if self.has_candidates() {
-            let plan = self.candidates.iter().find(|plan| !self.tried.contains(plan))?.clone();
-            self.tried.push(plan.clone());
-            plan
-        } else if self.repeats_started < REPEATS && (self.running == 0 || self.repeats_started > 0) {
-            self.repeats_started += 1;
-            self.best.clone()
-        } else {
-            return None;
-        };
+        let plan = self.due()?.clone();
+        match self.candidate() {
+            Some(_) => self.tried.push(plan.clone()),
+            None => self.repeats_started += 1,
+        }
         self.running += 1;
         Some(plan)
     }
 
-    /// Whether the plan has become the best, or is a repeat of it.
-    pub fn take(&mut self, plan: &Plan, broke: bool) -> bool {
+    /// Takes in as much of a plan as was run. Returns whether it broke the rule, and is now the best or a repeat of it.
+    pub fn take(&mut self, plan: Plan, broke: bool) -> bool {
         self.running -= 1;
-        if self.repeats_started > 0 {
+        let never_again = (REPEATS, 0);
+        if self.repeats_started > self.repeats.0 {
             self.repeats = (self.repeats.0 + 1, self.repeats.1 + usize::from(broke));
-        } else if broke && plan.steps() < self.best.steps() {
-            (self.best, self.candidates) = (plan.clone(), smaller(plan));
+            if self.repeats == never_again {
+                self.candidates = with_a_past(&self.best.moves);
+            }
+            return broke;
         }
-        self.best == *plan
+        let better = broke && (plan.steps() < self.best.steps() || self.repeats == never_again);
+        if better {
+            self.adopt(plan);
+        }
+        better
     }
 }

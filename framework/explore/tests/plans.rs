@@ -68,7 +68,7 @@ proptest! {
         let mut search = Search::new(seed, everything(), true);
         while let Some(trial) = if search.tally.plans < 25 { search.explore() } else { search.shrink() } {
             assert_reads_back(&trial.plan);
-let judgement = judge(&trial.plan);
+            let judgement = judge(&trial.plan);
             search.take(trial, usize::MAX, &judgement);
         }
         let [found] = &search.discoveries[..] else { panic!("{} discoveries", search.discoveries.len()) };

@@ -5,8 +5,9 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::Patch};
 use volquake_history::{Facts, Life, Warning};
+use volquake_scenario::Scenario;
 
-use crate::recorder::Recorder;
+use crate::{recorder::Recorder, scene::objects::object_name};
 
 pub(crate) async fn pod(pods: Api<Pod>, name: String) -> kube::Result<Pod> {
     tokio::time::sleep(Duration::from_secs(1)).await;
@@ -21,17 +22,16 @@ fn causes_pause(warning: &Warning) -> bool {
 }
 
 /// Nudges a scenario's pod after each such warning.
-pub(crate) async fn after_warnings(pods: Api<Pod>, recorder: Arc<Recorder>) {
+pub(crate) async fn after_warnings(pods: Api<Pod>, recorder: Arc<Recorder>, scenario: Scenario) {
     for seen in 0.. {
         recorder.until(|facts| facts.warnings.len() > seen).await;
         let paused = |facts: &Facts| {
             let warning = Some(&facts.warnings[seen].1).filter(|warning| causes_pause(warning))?;
             let pod = facts.pods.get(&warning.object)?.latest();
-            (pod.life == Life::Live).then(|| pod.name.clone())
+            (pod.life == Life::Live).then(|| object_name(&scenario, &pod.name))
         };
         if let Some(name) = recorder.read(paused) {
-            // A StatefulSet's pod has a number after its name.
-            let _ = tokio::join!(pod(pods.clone(), format!("{name}-0")), pod(pods.clone(), name));
+            let _ = pod(pods.clone(), name).await;
         }
     }
 }

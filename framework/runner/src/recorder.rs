@@ -15,8 +15,9 @@ const LONGEST: usize = 2000;
 pub(crate) struct Recorder {
     started: Instant,
     state: Mutex<State>,
-    /// Of every event, and of all but writes, which are the bulk.
-    changes: [watch::Sender<()>; 2],
+    /// Of all events but writes, which are the bulk.
+    changes: watch::Sender<()>,
+    changes_and_writes: watch::Sender<()>,
     redactor: Arc<Redactor>,
 }
 
@@ -29,7 +30,8 @@ struct State {
 impl Recorder {
     pub(crate) fn create(path: &Path, redactor: Arc<Redactor>) -> Result<Self> {
         let state = State { facts: Facts::default(), file: fs_err::File::create(path)?, clock: At(0) };
-        Ok(Recorder { started: Instant::now(), state: Mutex::new(state), changes: Default::default(), redactor })
+        let (changes, changes_and_writes) = Default::default();
+        Ok(Recorder { started: Instant::now(), state: Mutex::new(state), changes, changes_and_writes, redactor })
     }
 
     /// No two readings are equal, so times order events.
@@ -56,7 +58,7 @@ impl Recorder {
                 *text = self.redactor.text(text);
                 text.truncate(text.floor_char_boundary(LONGEST));
             }
-            let concerned = &self.changes[..if matches!(event, Event::Write(_)) { 1 } else { 2 }];
+            let is_write = matches!(event, Event::Write(_));
             let entry = Entry { t, event };
             // One write per line, so that a killed run leaves all that it saw.
             let line = serde_json::to_string(&entry).expect("an entry is plain data") + "\n";
@@ -65,7 +67,8 @@ impl Recorder {
             if let Err(problem) = state.facts.apply(entry).map_err(|misfit| misfit.to_string()).and(saved) {
                 state.facts.troubles.push(problem);
             }
-            concerned.iter().for_each(|changes| changes.send_replace(()));
+            self.changes.send_if_modified(|()| !is_write);
+            self.changes_and_writes.send_replace(());
         }
         (t, extra)
     }
@@ -75,11 +78,11 @@ impl Recorder {
     }
 
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
-        self.changes[1].subscribe()
+        self.changes.subscribe()
     }
 
     pub(crate) fn changes_and_writes(&self) -> watch::Receiver<()> {
-        self.changes[0].subscribe()
+        self.changes_and_writes.subscribe()
     }
 
     /// For a test that does not look at writes.

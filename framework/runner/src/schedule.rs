@@ -24,6 +24,8 @@ pub struct Job {
     pub name: String,
     pub scenario: Arc<Scenario>,
     pub subject: Arc<Subject>,
+    /// Whether it must be the first on its rig.
+    pub first: bool,
 }
 
 /// What a worker is to do.
@@ -127,9 +129,9 @@ pub async fn follow(
 
 impl Run<'_> {
     async fn work(&self) {
-        let mut rig: Option<Rig> = None;
+        let (mut rig, mut used) = (None::<Rig>, false);
         while let Some(job) = self.next(&mut rig).await {
-            self.retire(rig.take_if(|rig| !Arc::ptr_eq(&rig.subject, &job.subject))).await;
+            self.retire(rig.take_if(|rig| job.first && used || !Arc::ptr_eq(&rig.subject, &job.subject))).await;
             (self.progress)(Progress::Started(&job.name));
             let (result, fresh) = self.attempt(&job, &mut rig).await.unwrap_or_else(|error| {
                 (self.result(&job, Judgement::without_history(Verdict::Inconclusive, format!("{error:#}"))), false)
@@ -143,6 +145,7 @@ impl Run<'_> {
             (self.progress)(Progress::Finished(result));
             self.finished.notify_waiters();
             self.retire(rig.take_if(|_| !fresh)).await;
+            used = rig.is_some();
         }
         self.retire(rig).await;
     }

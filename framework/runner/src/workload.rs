@@ -17,6 +17,7 @@ use volquake_agent::{
     workload::{Op, SLOTS},
 };
 use volquake_history::*;
+use volquake_scenario::BYSTANDER;
 
 use crate::{observe::Tasks, recorder::Recorder};
 
@@ -24,6 +25,10 @@ use crate::{observe::Tasks, recorder::Recorder};
 const PACE: Duration = Duration::from_millis(25);
 /// More writers than this share their rate of writes, except those that are waited for.
 const AT_FULL_PACE: usize = 4;
+/// After its first writes, the bystander pauses this many times as long unless it is waited for.
+const BYSTANDER_PACES: usize = 4;
+/// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
+pub(crate) const WRITES: usize = 16;
 const ERRAND_LIMIT: Duration = Duration::from_mins(2);
 const REDIAL: Duration = Duration::from_millis(50);
 /// Each session overwrites one of these slots with every `OVERWRITE_EVERY`th record, so that stale data shows.
@@ -151,7 +156,7 @@ impl Workloads {
         for count in 1.. {
             let fresh = if count % OVERWRITE_EVERY == 0 { None } else { self.fresh_slot(&pod.volume) };
             self.write(session, fresh.unwrap_or(own_slot), &mut wire).await?;
-            self.pause(&pod.name).await;
+            self.pause(&pod.name, pod.name == BYSTANDER && count > WRITES as u64).await;
             if let Ok((op, reply)) = errands.try_recv() {
                 wire.send(&op).await?;
                 let _ = reply.send(wire.receive().await?);
@@ -160,9 +165,9 @@ impl Workloads {
         Ok(())
     }
 
-    async fn pause(&self, pod: &str) {
+    async fn pause(&self, pod: &str, leisurely: bool) {
         let writers = self.errands.lock().values().filter(|errands| !errands.is_closed()).count();
-        for _ in 0..writers.div_ceil(AT_FULL_PACE).max(1) {
+        for _ in 0..writers.div_ceil(AT_FULL_PACE).max(if leisurely { BYSTANDER_PACES } else { 1 }) {
             tokio::time::sleep(self.pace).await;
             if self.awaited.lock().contains(pod) {
                 break;

@@ -16,7 +16,7 @@ use volquake_explore::{Coverage, Discovery, Search, Tally, Trial};
 use volquake_history::{Judgement, Lack, Verdict};
 use volquake_report::{About, CaseResult, Progress, counted, remove_case};
 use volquake_runner::{Booted, Job, Next, Outcome, Subject};
-use volquake_scenario::Capability;
+use volquake_scenario::{Capability, Scenario};
 
 use crate::{invocation, options::*, reporting::Reporter, session::Needs, subject::Driver, target::Target};
 
@@ -53,9 +53,16 @@ pub struct Explore {
 struct State {
     /// It begins with the first rig, which shows what the driver can do.
     search: Option<Search>,
-    /// By the job's name, with the number of its steps that have begun.
-    running: HashMap<String, (Trial, usize)>,
+    /// By the job's name.
+    running: HashMap<String, Running>,
     jobs: usize,
+}
+
+struct Running {
+    trial: Trial,
+    scenario: Arc<Scenario>,
+    /// How many of its steps have begun.
+    begun: usize,
 }
 
 struct Expedition<'a> {
@@ -69,7 +76,7 @@ struct Expedition<'a> {
     state: Mutex<State>,
 }
 
-fn about(plan: &volquake_scenario::Scenario, file: &Path) -> About {
+fn about(plan: &Scenario, file: &Path) -> About {
     About { repeat: Some(invocation::alike("run", [file.display().to_string()])), ..plan.into() }
 }
 
@@ -95,7 +102,7 @@ impl Expedition<'_> {
             self.started.elapsed() < self.options.duration && search.failures() < self.options.findings.get();
         if !searching && !search.is_shrinking() {
             return Next::Stop;
-        } else if rig.is_none() {
+        } else if rig.is_none() && (searching || search.has_attempt()) {
             return Next::Boot(self.subject.clone());
         }
         let Some(trial) = search.shrink().or_else(|| searching.then(|| search.explore())?) else {
@@ -103,16 +110,18 @@ impl Expedition<'_> {
         };
         *jobs += 1;
         let name = format!("plan-{jobs}");
-        let scenario = Arc::new(trial.plan.scenario(&name));
-        running.insert(name.clone(), (trial, 0));
-        Next::Run(Job { name, scenario, subject: self.subject.clone() })
+        let (scenario, first) = (Arc::new(trial.plan.scenario(&name)), trial.needs_new_cluster());
+        running.insert(name.clone(), Running { trial, scenario: scenario.clone(), begun: 0 });
+        Next::Run(Job { name, scenario, subject: self.subject.clone(), first })
     }
 
     fn take(&self, progress: Progress) {
         self.reporter.show(&progress);
         match progress {
-            Progress::Step(name, _) => {
-                self.state().running.get_mut(name).into_iter().for_each(|(_, steps)| *steps += 1)
+            Progress::Step(name, text) => {
+                if let Some(Running { scenario, begun, .. }) = self.state().running.get_mut(name) {
+                    *begun += usize::from(scenario.steps.get(*begun).is_some_and(|step| step.to_string() == text));
+                }
             }
             Progress::Finished(result) => {
                 if let Err(error) = self.judge(result) {
@@ -125,11 +134,11 @@ impl Expedition<'_> {
 
     fn judge(&self, result: CaseResult) -> Result<()> {
         let State { search: Some(search), running, .. } = &mut *self.state() else { return Ok(()) };
-        let Some((trial, steps)) = running.remove(&result.scenario) else { return Ok(()) };
-        let (folder, plan) = (self.folder(&result.scenario), trial.plan.scenario(&result.scenario));
+        let Some(Running { trial, scenario: plan, begun }) = running.remove(&result.scenario) else { return Ok(()) };
+        let folder = self.folder(&result.scenario);
         let doubts = search.tally.inconclusive;
         let cut_short = self.interrupted.is_cancelled() && result.judgement.verdict == Verdict::Inconclusive;
-        if let Some((found, is_evidence)) = (!cut_short).then(|| search.take(trial, steps, &result.judgement)).flatten()
+        if let Some((found, is_evidence)) = (!cut_short).then(|| search.take(trial, begun, &result.judgement)).flatten()
         {
             self.save(found, is_evidence.then_some(&result))?;
         }
@@ -143,7 +152,7 @@ impl Expedition<'_> {
         Ok(())
     }
 
-    fn save_plan(&self, folder: &str, plan: &volquake_scenario::Scenario) -> Result<PathBuf> {
+    fn save_plan(&self, folder: &str, plan: &Scenario) -> Result<PathBuf> {
         let file = self.folder(folder).join(&plan.name).with_extension("yaml");
         fs_err::create_dir_all(self.folder(folder))?;
         fs_err::write(&file, plan.to_yaml())?;
@@ -222,7 +231,7 @@ impl Expedition<'_> {
 }
 
 /// The plans that an earlier search saved may be the only copies.
-fn set_aside(folder: &std::path::Path) -> Result<()> {
+fn set_aside(folder: &Path) -> Result<()> {
     let free = (1..u16::MAX).map(|number| folder.with_extension(number.to_string())).find(|path| !path.exists());
     Ok(free.filter(|_| folder.exists()).map_or(Ok(()), |free| fs_err::rename(folder, free))?)
 }

@@ -175,6 +175,7 @@ impl Selftest {
                     name: trial_name(defect, &scenario.name),
                     scenario: scenario.clone(),
                     subject,
+                    first: false,
                 };
                 let of_controller =
                     in_controller.iter().any(|defect| defect.catch().scenarios.contains(&scenario.name.as_str()));

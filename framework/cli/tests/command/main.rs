@@ -9,6 +9,7 @@ mod host;
 mod kind;
 mod manual;
 mod mishaps;
+mod program;
 mod reports;
 mod shards;
 mod support;

@@ -9,10 +9,7 @@ use std::{
 use volquake_history::Verdict;
 use volquake_report::{Report, ReportFolder};
 
-/// `VOLQUAKE_COMMAND` can name another build, such as the release one, which is much quicker under emulation.
-pub fn volquake() -> String {
-    std::env::var("VOLQUAKE_COMMAND").unwrap_or_else(|_| env!("CARGO_BIN_EXE_volquake").into())
-}
+pub use crate::program::volquake;
 
 pub const CI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../ci");
 

@@ -18,7 +18,7 @@ use kube::{Api, Client, Config, config::Kubeconfig};
 use volquake_agent::{Agent, Request, Wire};
 use volquake_scenario::Component;
 
-use super::{ETC, Member, Plan, plan::*, start};
+use super::{ETC, Member, Plan, pki, plan::*, start};
 use crate::{
     ControlPlane, Timers,
     controller::{self, StorageController},
@@ -64,7 +64,7 @@ impl Control {
             "contexts": [{"name": "tap", "context": {"cluster": "tap"}}],
             "clusters": [{"name": "tap", "cluster": {"server": format!("http://{}", tap::API)}}],
         });
-        let accounts = rcgen::KeyPair::generate()?;
+        let accounts = pki::new_key()?;
         let files = [
             ("ca.crt", authority.certificate()),
             ("server.crt", server.certificate),

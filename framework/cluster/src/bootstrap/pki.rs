@@ -14,6 +14,11 @@ pub struct Identity {
     pub key: String,
 }
 
+/// The API server checks a signature on every request, and P-256 is the only curve for which Go has fast code.
+pub(super) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 fn parameters(name: &str, hosts: &[String]) -> Result<CertificateParams> {
     const DAY: Duration = Duration::from_secs(86_400);
     let mut parameters = CertificateParams::new(hosts)?;
@@ -28,7 +33,7 @@ impl Authority {
     pub fn new() -> Result<Self> {
         let mut parameters = parameters("volquake", &[])?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Ok(Authority(CertifiedIssuer::self_signed(parameters, KeyPair::generate()?)?))
+        Ok(Authority(CertifiedIssuer::self_signed(parameters, new_key()?)?))
     }
 
     pub fn certificate(&self) -> String {
@@ -38,7 +43,7 @@ impl Authority {
     pub fn issue(&self, user: &str, group: &str, hosts: &[String]) -> Result<Identity> {
         let mut parameters = parameters(user, hosts)?;
         parameters.distinguished_name.push(DnType::OrganizationName, group);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Identity { certificate: parameters.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
 

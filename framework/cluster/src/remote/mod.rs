@@ -25,7 +25,7 @@ pub(crate) use reach::connect;
 pub use removal::{Removed, cleanup};
 pub(crate) use visit::Visit;
 
-/// `text` as one word of a shell command.
-pub(crate) fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
+/// `text` as one word of a shell command. No command can be given a NUL, so a text with one becomes an empty word.
+pub fn quote(text: &str) -> String {
+    shlex::try_quote(text).map_or("''".into(), String::from)
 }

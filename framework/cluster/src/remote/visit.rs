@@ -236,6 +236,7 @@ impl Visit {
             slowness: self.options.slowness,
             control_plane: None,
             restarts_promptly: false,
+            reports_often: false,
         })
     }
 

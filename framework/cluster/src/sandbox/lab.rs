@@ -18,7 +18,7 @@ use volquake_history::Site;
 
 use super::{Sandbox, Settings, gateway, machine::*, node::SandboxNode, unpacked};
 use crate::{
-    Backend, BackendAddress, Cluster, Lab, Node, Undo,
+    Backend, BackendAddress, Cluster, Lab, Node, Timers, Undo,
     bootstrap::{self, Control, Member, Plan, Worker},
     controller::StorageController,
     install::Tenant,
@@ -173,6 +173,7 @@ impl Lab for SandboxLab {
             slowness: plan.slowness,
             control_plane: Some(Arc::new(control)),
             restarts_promptly: plan.restarts_promptly(),
+            reports_often: plan.timers == Timers::Fast,
         })
     }
 

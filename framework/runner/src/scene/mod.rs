@@ -188,6 +188,7 @@ impl<'a> Scene<'a> {
                 self.tasks.spawn(crate::nudge::after_warnings(
                     Api::namespaced(client.clone(), &namespace),
                     self.recorder.clone(),
+                    self.scenario.clone(),
                 ));
             }
             if self.stands_in(site) {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use volquake_agent::workload::{CONTROL_VOLUME, SCRATCH};
 use volquake_cluster::snapshots;
 use volquake_history::{Access, Supply};
-use volquake_scenario::{DriverDefinition, Filesystem, NewClaim, NewPod};
+use volquake_scenario::{DriverDefinition, Filesystem, NewClaim, NewPod, Scenario, Step};
 
 use volquake_cluster::install::{TEST_LABEL, ignore_missing, on_nodes};
 
@@ -81,6 +81,12 @@ pub(crate) fn claim(
             "volumeMode": if spec.block { "Block" } else { "Filesystem" },
         },
     }))?)
+}
+
+/// The name in the API of the pod that the scenario calls so.
+pub(crate) fn object_name(scenario: &Scenario, pod: &str) -> String {
+    let in_set = |step: &Step| matches!(step, Step::StartPod(NewPod { name, stateful_set: true, .. }) if name == pod);
+    if scenario.all_steps().into_iter().any(in_set) { format!("{pod}-0") } else { pod.into() }
 }
 
 pub(super) struct PodSettings<'a> {

@@ -3,7 +3,9 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::{apps::v1::StatefulSet, core::v1 as core};
 use kube::api::{DeleteParams, Preconditions};
+use serde_json::json;
 use volquake_agent::{Request, workload::Op};
+use volquake_cluster::install::{apply, ignore_missing};
 use volquake_history::*;
 use volquake_scenario::{NewPod, Role, Step};
 
@@ -11,12 +13,7 @@ use super::{
     Scene,
     objects::{self, PodSettings},
 };
-use crate::workload::VERIFIER;
-use serde_json::json;
-use volquake_cluster::install::{apply, ignore_missing};
-
-/// How many writes show that a pod is writing. More than one slot is then written, and one is overwritten.
-const WRITES: usize = 16;
+use crate::workload::{VERIFIER, WRITES};
 
 impl Scene<'_> {
     pub(super) async fn start_pod(&self, pod: &NewPod) -> Result<()> {
@@ -92,13 +89,8 @@ impl Scene<'_> {
             let preconditions = Some(Preconditions { uid: Some(uid.clone()), resource_version: None });
             let options =
                 DeleteParams { grace_period_seconds: force.then_some(0), preconditions, ..Default::default() };
-            let in_set = self.state.lock().pods.get(name).is_some_and(|pod| pod.stateful_set);
-            ignore_missing(
-                self.api::<core::Pod>(site)
-                    .await?
-                    .delete(&if in_set { format!("{name}-0") } else { name.into() }, &options)
-                    .await,
-            )?;
+            let name = objects::object_name(self.scenario, name);
+            ignore_missing(self.api::<core::Pod>(site).await?.delete(&name, &options).await)?;
         }
         Ok(uid)
     }

@@ -54,7 +54,7 @@ impl Scene<'_> {
         // Without its claim, a deleted pod's volume is found only by a sweep each minute.
         let unprotected = facts.orders.iter().any(|(_, order)| matches!(order, Order::Unprotect(_)));
         let delayed = unprotected || suffered(&[OutOfService, CutApi, Freeze, KillControlPlane]);
-        let unreported = !self.rig.first().cluster.restarts_promptly && suffered(&[KillController, KillControlPlane]);
+        let unreported = !self.rig.first().cluster.reports_often && suffered(&[KillController, KillControlPlane]);
         let traps = facts.faults.iter().filter(|span| span.fault.kind == FaultKind::Trap);
         let back_off = traps
             .filter_map(|span| Some(span.healed?.seconds_since(span.began)))
