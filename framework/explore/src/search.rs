@@ -42,7 +42,8 @@ pub struct Tally {
 
 pub struct Search {
     generator: Generator,
-    shrinks: bool,
+    /// How many of the first failures are shrunk.
+    shrinks: usize,
     pub coverage: Coverage,
     pub discoveries: Vec<Discovery>,
     pub tally: Tally,
@@ -84,7 +85,7 @@ impl Discovery {
 }
 
 impl Search {
-    pub fn new(seed: u64, has: BTreeSet<Capability>, shrinks: bool) -> Self {
+    pub fn new(seed: u64, has: BTreeSet<Capability>, shrinks: usize) -> Self {
         let generator = Generator::new(seed, has);
         Search {
             coverage: generator.coverage(),
@@ -106,11 +107,8 @@ impl Search {
     }
 
     fn unshrunk(&mut self) -> impl Iterator<Item = (usize, &mut Discovery)> {
-        let shrinks = self.shrinks;
-        self.discoveries
-            .iter_mut()
-            .enumerate()
-            .filter(move |(_, found)| shrinks && !found.is_known() && !found.shrinker.is_done())
+        let failures = self.discoveries.iter_mut().enumerate().filter(|(_, found)| !found.is_known());
+        failures.take(self.shrinks).filter(|(_, found)| !found.shrinker.is_done())
     }
 
     pub fn is_shrinking(&mut self) -> bool {

@@ -6,7 +6,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use strum::IntoEnumIterator;
 use volquake_explore::*;
 use volquake_history::{At, Blame, Finding, Judgement, Rule, Verdict};
-use volquake_scenario::{Capability, Scenario, Step, yaml::Source};
+use volquake_scenario::{Capability, Scenario, Step, Wait, yaml::Source};
 
 fn everything() -> BTreeSet<Capability> {
     Capability::iter().collect()
@@ -37,9 +37,21 @@ fn a_seed_fixes_the_plans_and_they_soon_have_every_operation_and_fault() {
     assert_eq!(BTreeSet::from_iter(&faulted).len(), faulted.len());
 }
 
-/// Storage that loses data whenever a node's power is cut.
-fn judge(plan: &Plan) -> Judgement {
-    let cut = plan.scenario("plan").steps.iter().position(|step| matches!(step, Step::PowerOff(_)));
+/// Runs a search to its end against storage that breaks a rule at some step, and returns its only discovery.
+fn discover(seed: u64, breaks_at: impl Fn(&[Step], &Trial) -> Option<usize>) -> Discovery {
+    let mut search = Search::new(seed, everything(), 1);
+    while let Some(trial) = if search.tally.plans < 25 { search.explore() } else { search.shrink() } {
+        assert_reads_back(&trial.plan);
+        let breach = breaks_at(&trial.plan.scenario("plan").steps, &trial);
+        // A scenario goes on for a moment after its first finding.
+        search.take(trial, breach.map_or(usize::MAX, |place| place + 3), &judgement(breach));
+    }
+    assert!(!search.is_shrinking());
+    assert_eq!(search.discoveries.len(), 1);
+    search.discoveries.remove(0)
+}
+
+fn judgement(breach: Option<usize>) -> Judgement {
     let finding = |step| Finding {
         rule: Rule::Durability,
         blame: Blame::Driver,
@@ -47,8 +59,8 @@ fn judge(plan: &Plan) -> Judgement {
         t: At(0),
         hazard: None,
     };
-    let verdict = if cut.is_some() { Verdict::Failed } else { Verdict::Passed };
-    Judgement { findings: Vec::from_iter(cut.map(finding)), ..Judgement::without_history(verdict, String::new()) }
+    let verdict = if breach.is_some() { Verdict::Failed } else { Verdict::Passed };
+    Judgement { findings: Vec::from_iter(breach.map(finding)), ..Judgement::without_history(verdict, String::new()) }
 }
 
 proptest! {
@@ -65,15 +77,22 @@ proptest! {
 
     #[test]
     fn repeats_of_a_finding_are_grouped_and_its_plan_shrinks(seed: u64) {
-        let mut search = Search::new(seed, everything(), true);
-        while let Some(trial) = if search.tally.plans < 25 { search.explore() } else { search.shrink() } {
-            assert_reads_back(&trial.plan);
-            let judgement = judge(&trial.plan);
-            search.take(trial, usize::MAX, &judgement);
-        }
-        let [found] = &search.discoveries[..] else { panic!("{} discoveries", search.discoveries.len()) };
+        let found = discover(seed, |steps, _| steps.iter().position(|step| matches!(step, Step::PowerOff(_))));
         prop_assert!(found.times > 1 && found.repeats() == (5, 5));
         let steps = found.scenario().steps;
         prop_assert!(steps.len() <= 4 && matches!(steps.last(), Some(Step::PowerOff(_))), "{steps:?}");
+    }
+
+    #[test]
+    fn a_finding_that_rests_on_an_earlier_plan_gets_a_plan_that_shows_it_alone(seed: u64) {
+        let starts = |steps: &[Step]| steps.iter().position(|step| matches!(step, Step::StartPod(_)));
+        let after_a_deletion = |steps: &[Step]| {
+            let deleted = steps.iter().position(|step| matches!(step, Step::Wait(Wait::Reclaimed(_))))?;
+            Some(deleted + starts(&steps[deleted..])?)
+        };
+        let found = discover(seed, |steps, trial| if trial.needs_new_cluster() { after_a_deletion(steps) } else { starts(steps) });
+        let steps = found.scenario().steps;
+        prop_assert_eq!(found.repeats(), (5, 5));
+        prop_assert!(steps.len() <= 8 && after_a_deletion(&steps).is_some(), "{steps:?}");
     }
 }

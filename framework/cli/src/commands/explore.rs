@@ -33,7 +33,7 @@ pub struct Explore {
     /// Start no new plan after this long, such as 90s or 2h. Shrinking goes on
     #[arg(long, value_name = "D", default_value = "10m", value_parser = humantime::parse_duration)]
     duration: Duration,
-    /// Start no new plan after this many different failures
+    /// Start no new plan after this many different failures, and shrink no more than these
     #[arg(long, value_name = "N", default_value = "10")]
     findings: NonZeroUsize,
     /// Save failing plans as they are
@@ -93,7 +93,8 @@ impl Expedition<'_> {
         let State { search, running, jobs } = &mut *self.state();
         if let Some(rig) = rig.as_ref().filter(|_| search.is_none()) {
             let has = Capability::iter().filter(|capability| !rig.lacks.contains_key(capability)).collect();
-            let begun = search.insert(Search::new(self.seed, has, !self.options.no_shrink));
+            let shrinks = if self.options.no_shrink { 0 } else { self.options.findings.get() };
+            let begun = search.insert(Search::new(self.seed, has, shrinks));
             let missed = rig.lacks.iter().filter(|(capability, _)| begun.misses(**capability));
             self.lacks.get_or_init(|| missed.map(|(_, lack)| lack.clone()).collect());
         }

@@ -120,11 +120,12 @@ fn out_of_order(facts: &Facts, call: &CallFacts, past: &Past) -> Option<Finding>
         DeleteVolume => still(ControllerPublishVolume, &[]),
         _ => None,
     }?;
-    // The provisioner is the driver's, and deletes only what Kubernetes has released.
     let volume = facts.volumes.values().find(|volume| volume.has_handle(&call.call.subject));
     let (blame, hazard) = match call.call.method {
+        // A PV is released whether or not it is attached. The driver's provisioner must wait for its own cluster's detach.
         DeleteVolume => volume
             .and_then(|volume| facts.destruction(volume))
+            .filter(|end| end.hazard.is_some())
             .map_or((Blame::Driver, None), |end| (end.blame, end.hazard)),
         ControllerUnpublishVolume => {
             let hazard = volume

@@ -45,6 +45,14 @@ fn a_repeated_publish_keeps_the_excuse_of_a_deleted_node_but_not_that_of_a_reboo
 }
 
 #[test]
+fn a_deletion_before_the_detach_is_the_drivers_even_if_the_pv_was_released() {
+    let mut story = Story::running();
+    story.add(Event::Order(Order::DeleteClaim("claim-data".into())));
+    story.add(Event::Pv(pv("data", "Released", Policy::Delete))).call(DeleteVolume, "", Code::Ok);
+    story.breaks(CallOrder, Driver, "the ControllerPublishVolume of");
+}
+
+#[test]
 fn a_publish_needs_a_stage_unless_calls_may_have_been_missed() {
     Story::running().call(NodePublishVolume, "b", Code::Ok).breaks(CallOrder, Kubernetes, "no NodeStageVolume");
     Story::running().add(Event::CallGap("b".into())).call(NodePublishVolume, "b", Code::Ok).passes();
