@@ -32,7 +32,7 @@ impl Hazard {
                 "A hostPath volume leaves no folder by which a restarted kubelet could find it, so a deleted pod's subPath stays mounted"
             }
             Hazard::UnstageForgotten => {
-                "A kubelet that restarts between unpublish and unstage forgets the volume, which stays staged and is detached all the same"
+                "A kubelet that restarts in the middle of a teardown forgets the volume, which stays on the node and is detached all the same"
             }
         }
     }
@@ -44,7 +44,8 @@ impl Facts {
         hazard.is_some() && hazard == self.begin.known
     }
 
-    /// The hazard, if by `at` a kubelet had restarted with the volume unpublished everywhere on its node, but staged.
+    /// The hazard, if by `at` a kubelet had restarted with the volume still staged, and no trace of it in a pod's folder.
+    /// That of a filesystem goes with the unpublish, and that of a raw device just before it.
     pub(crate) fn unstage_forgotten(&self, volume: &VolumeFacts, node: &str, at: At) -> Option<Hazard> {
         use Method::*;
         let mut calls =
@@ -57,21 +58,31 @@ impl Facts {
         let published = |(on, mount): (&str, &Mount)| on == node && volume.owns(mount) && !mount.is_staging();
         let refused = |call: &CallFacts| {
             call.at > last.at
-                && call.is(NodeUnstageVolume, volume)
+                && (call.is(NodeUnpublishVolume, volume) || call.is(NodeUnstageVolume, volume))
                 && call.is_on(node)
                 && call.reply.as_ref().is_some_and(|(_, reply)| !reply.injected && reply.code != Code::Ok)
         };
-        (last.call.method == NodeUnpublishVolume
-            && !self.calls.iter().any(refused)
-            && self.node_suffered(node, &KUBELET_DOWN, last.at, at)
-            && !self.mounts_at(at).any(published))
-        .then_some(Hazard::UnstageForgotten)
+        let mapped = |(on, mount): (&str, &Mount)| on == node && volume.owns(mount) && mount.is_kubelets_device();
+        let unmapped_restart = |span: &FaultSpan| {
+            KUBELET_DOWN.contains(&span.fault.kind)
+                && span.fault.target == node
+                && (last.at..=at).contains(&span.began)
+                && !self.mounts_at(span.healed.unwrap_or(at)).any(mapped)
+        };
+        let forgotten = match last.call.method {
+            NodeUnpublishVolume => {
+                self.node_suffered(node, &KUBELET_DOWN, last.at, at) && !self.mounts_at(at).any(published)
+            }
+            NodePublishVolume => volume.spec.block && self.faults.iter().any(unmapped_restart),
+            _ => false,
+        };
+        (forgotten && !self.calls.iter().any(refused)).then_some(Hazard::UnstageForgotten)
     }
 
     /// The hazard that leaves this mount behind, if one does.
     pub(crate) fn hazard_of(&self, node: &str, mount: &Mount) -> Option<Hazard> {
         let volume = self.volumes.values().find(|volume| volume.owns(mount))?;
-        if mount.is_staging() {
+        if mount.is_staging() || volume.spec.block {
             return self.unstage_forgotten(volume, node, self.now);
         }
         let forced = self.orders.iter().any(|(at, order)| {

@@ -324,4 +324,9 @@ impl Mount {
     pub fn is_staging(&self) -> bool {
         self.path.ends_with("/globalmount")
     }
+
+    /// The kubelet's own mount of a raw device, which comes and goes with the link in the pod's folder.
+    pub(crate) fn is_kubelets_device(&self) -> bool {
+        self.path.rsplit('/').nth(1) == Some("dev")
+    }
 }
