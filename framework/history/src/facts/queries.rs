@@ -2,6 +2,9 @@
 
 use crate::*;
 
+/// The backend fault that leaves I/O alone.
+const LAG_STATUS: &str = "lag-status";
+
 /// The end of a volume in the backend.
 pub struct Destruction {
     pub at: At,
@@ -42,7 +45,7 @@ impl Facts {
             &[FaultKind::PowerOff, FaultKind::CutStorage, FaultKind::CutApi, FaultKind::Freeze],
             from,
             to,
-        ) || self.faults_during(from, to).any(|fault| fault.kind == FaultKind::Backend)
+        ) || self.faults_during(from, to).any(|fault| fault.kind == FaultKind::Backend && fault.target != LAG_STATUS)
     }
 
     /// Whether Kubernetes was told by `at` that the session's pod no longer counts as a user of its volume.

@@ -42,6 +42,8 @@ fn an_io_error_needs_a_fault_on_that_node() {
     let fail = |story: &mut Story| story.attempt(0, 1, Outcome::Failed("EIO".into()), false).clone();
     fail(Story::running().fault(FaultKind::CutStorage, "b")).breaks(InUse, Driver, "record 2 failed");
     fail(Story::running().fault(FaultKind::CutStorage, "a")).passes();
+    fail(Story::running().fault(FaultKind::Backend, "fail-reads")).passes();
+    fail(Story::running().fault(FaultKind::Backend, "lag-status")).breaks(InUse, Driver, "record 2 failed");
     Story::running().attempt(0, 1, Outcome::Full, false).passes();
 }
 
