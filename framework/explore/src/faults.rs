@@ -86,12 +86,13 @@ impl Script {
     /// The steps that begin it, and those that end it and wait until it is over.
     fn fault(
         &mut self,
-        Pair { point, fault, .. }: Pair,
+        Pair { operation, point, fault }: Pair,
         node: Role,
         writer: Option<&String>,
         ask: &[Step],
     ) -> (Vec<Step>, Vec<Step>) {
-        let writer = writer.filter(|_| point == Point::Afterwards).cloned();
+        // Only a pod that ran before the fault can be waited for as soon as that has ended.
+        let writer = writer.filter(|_| point == Point::Afterwards || operation == Operation::DeleteInUse).cloned();
         let then = |wait: fn(String) -> Wait| Vec::from_iter(writer.clone().map(wait).map(Step::Wait));
         let (lost, back) = (Step::Wait(Wait::NotReady(node)), Step::Wait(Wait::Ready(node)));
         let (brief, plugin) = (Step::Wait(Wait::Elapsed(BRIEF)), if node == Role::A { Plugin::A } else { Plugin::B });
