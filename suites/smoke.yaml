@@ -1,5 +1,4 @@
 title: The five headline scenarios
-# The longest come first, since the first to be listed are the first to start.
 scenarios:
   - node-shutdown
   - rwo-double-mount

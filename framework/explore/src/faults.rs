@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use volquake_history::{Code, Method};
-use volquake_scenario::{Action, Capability, Component, Hook, Link, Plugin, Role, Step, Trap, Wait, Watch};
+use volquake_history::{Code, Hook, Method};
+use volquake_scenario::{Action, Capability, Component, Link, Plugin, Role, Step, Trap, Wait, Watch};
 
 use crate::{
     script::{Phases, Script},

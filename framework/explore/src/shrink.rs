@@ -55,6 +55,10 @@ fn with_fewer_steps(plan: &Plan) -> Vec<Plan> {
     trimmed.chain(hurried).collect()
 }
 
+fn smaller(plan: &Plan, suspects: &[Flavour]) -> Vec<Plan> {
+    [with_fewer_moves(&plan.moves, suspects), with_fewer_steps(plan)].concat()
+}
+
 /// On a cluster that had run other plans, volumes had been written and deleted before.
 fn with_a_past(moves: &[Move]) -> Vec<Plan> {
     let past = Move { flavour: Flavour::Plain, pair: Pair::calm(Operation::Delete) };
@@ -64,15 +68,13 @@ fn with_a_past(moves: &[Move]) -> Vec<Plan> {
 
 impl Shrinker {
     pub fn new(found: Plan, suspects: Vec<Flavour>) -> Self {
-        let (repeats, candidates, tried, running, repeats_started) = Default::default();
-        let mut shrinker =
-            Shrinker { best: found.clone(), repeats, suspects, candidates, tried, running, repeats_started };
-        shrinker.adopt(found);
-        shrinker
+        let (repeats, tried, running, repeats_started) = Default::default();
+        let candidates = smaller(&found, &suspects);
+        Shrinker { best: found, repeats, suspects, candidates, tried, running, repeats_started }
     }
 
     fn adopt(&mut self, best: Plan) {
-        self.candidates = [with_fewer_moves(&best.moves, &self.suspects), with_fewer_steps(&best)].concat();
+        self.candidates = smaller(&best, &self.suspects);
         (self.best, self.repeats, self.repeats_started) = (best, (0, 0), 0);
     }
 

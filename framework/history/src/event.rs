@@ -1,5 +1,6 @@
 //! The lines of a history.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -151,6 +152,15 @@ pub enum FaultKind {
     Obstacle,
     SwapSubPath,
     Flood,
+}
+
+/// A fault that only the backend's owner can inject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Hook {
+    FailReads,
+    LagStatus,
 }
 
 /// A fault, recorded before it is injected.

@@ -62,9 +62,19 @@ fn staging(facts: &Facts, volume: &VolumeFacts, node: &str) -> Option<Pending> {
     })
 }
 
-/// The volume's mounts, or else its stagings, or else its attachments.
-pub(crate) fn on_nodes(facts: &Facts, volume: &VolumeFacts) -> Vec<Pending> {
+/// The volume's mounts, or else its stagings.
+pub(crate) fn staged(facts: &Facts, volume: &VolumeFacts) -> Vec<Pending> {
     let mounts = || facts.current_mounts().filter(|(_, mount)| volume.owns(mount));
+    layered(
+        facts,
+        [&|| mounts().map(|(node, mount)| mount_leak(facts, node, mount)).collect(), &|| {
+            facts.nodes.keys().filter_map(|node| staging(facts, volume, node)).collect()
+        }],
+    )
+}
+
+/// The same, or else its attachments.
+pub(crate) fn on_nodes(facts: &Facts, volume: &VolumeFacts) -> Vec<Pending> {
     let attachments = || facts.attachments.values().map(Timeline::latest);
     let attached = |attachment: &Attachment| {
         let blame = if attachment.life == Life::Terminating { Blame::Driver } else { facts.controller() };
@@ -72,11 +82,9 @@ pub(crate) fn on_nodes(facts: &Facts, volume: &VolumeFacts) -> Vec<Pending> {
     };
     layered(
         facts,
-        [
-            &|| mounts().map(|(node, mount)| mount_leak(facts, node, mount)).collect(),
-            &|| facts.nodes.keys().filter_map(|node| staging(facts, volume, node)).collect(),
-            &|| attachments().filter(|a| a.life != Life::Gone && volume.has_pv(&a.pv)).map(attached).collect(),
-        ],
+        [&|| staged(facts, volume), &|| {
+            attachments().filter(|a| a.life != Life::Gone && volume.has_pv(&a.pv)).map(attached).collect()
+        }],
     )
 }
 

@@ -15,7 +15,12 @@ use crate::{CaseResult, Report, printable, text::counted};
 #[expect(clippy::large_enum_variant, reason = "each value is passed on once, and none is stored")]
 pub enum Progress<'a> {
     Started(&'a str),
-    Step(&'a str, &'a str),
+    Step {
+        job: &'a str,
+        text: &'a str,
+        /// How many of the scenario's own steps have begun.
+        begun: usize,
+    },
     Finished(CaseResult),
 }
 
@@ -58,11 +63,11 @@ impl Terminal {
                 bar.enable_steady_tick(Duration::from_millis(120));
                 self.bars.insert(name.to_string(), bar);
             }
-            (Progress::Step(name, step), Some(_)) => {
-                self.bars.get(*name).into_iter().for_each(|bar| bar.set_message(printable(step)))
+            (Progress::Step { job, text, .. }, Some(_)) => {
+                self.bars.get(*job).into_iter().for_each(|bar| bar.set_message(printable(text)))
             }
             (Progress::Started(name), None) => self.line(&format!("{:>12} {name}", "started")),
-            (Progress::Step(..), None) => {}
+            (Progress::Step { .. }, None) => {}
             (Progress::Finished(result), _) => {
                 self.bars.remove(&result.scenario).iter().for_each(ProgressBar::finish_and_clear);
                 self.result(result);

@@ -28,6 +28,12 @@ pub struct Job {
     pub first: bool,
 }
 
+impl Job {
+    pub fn new(name: String, scenario: Arc<Scenario>, subject: Arc<Subject>) -> Self {
+        Job { name, scenario, subject, first: false }
+    }
+}
+
 /// What a worker is to do.
 pub enum Next {
     Run(Job),
@@ -215,7 +221,7 @@ impl Run<'_> {
     /// The result, and whether the rig is as good as new.
     async fn attempt(&self, job: &Job, slot: &mut Option<Rig>) -> Result<(CaseResult, bool)> {
         if slot.is_none() {
-            (self.progress)(Progress::Step(&job.name, "boot a cluster and install the driver"));
+            (self.progress)(Progress::Step { job: &job.name, text: "boot a cluster and install the driver", begun: 0 });
         }
         let rig = self.boot(&job.subject, slot).await?;
         let lacks = |need| self.lacks(rig, need);
@@ -229,7 +235,7 @@ impl Run<'_> {
         let (started, recorder) =
             (Instant::now(), Arc::new(Recorder::create(&folder.join(HISTORY_FILE), rig.redactor.clone())?));
 
-        let on_step = |step: &str| (self.progress)(Progress::Step(&job.name, step));
+        let on_step = |text: &str, begun| (self.progress)(Progress::Step { job: &job.name, text, begun });
         let scene = Scene::new(rig, &job.scenario, recorder.clone(), &lacks, &on_step);
         scene.play(self.settings.interrupted.cancelled()).await;
 

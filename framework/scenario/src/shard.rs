@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use volquake_history::Site;
 
-use crate::{Action, Import, InputError, Scenario, Step, Trap, Wait};
+use crate::{Action, Import, InputError, NewPod, Scenario, Step, Trap, Wait};
 
 const MAX_SHARDS: usize = 1000;
 
@@ -28,8 +28,9 @@ impl Scenario {
             | Step::Wait(Wait::Elapsed(time)) => time.as_secs_f64(),
             Step::KillController { times, .. } => 2.0 * *times as f64,
             Step::PowerOn(_) | Step::Verify(_) | Step::KillProcess(_) | Step::BackendFault(_) => 2.0,
-            Step::StartPod(_) => 1.5,
-            _ => 0.3,
+            Step::Wait(Wait::CleanedUp(_)) => 3.5,
+            Step::StartPod(NewPod { background: false, .. }) => 1.5,
+            _ => 0.15,
         };
         // What makes a scenario slow is a timer of Kubernetes, such as the six minutes before a forced detach.
         let least = if self.has_tag("Slow") { 360.0 } else { 0.0 };

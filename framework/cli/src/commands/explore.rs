@@ -119,9 +119,9 @@ impl Expedition<'_> {
     fn take(&self, progress: Progress) {
         self.reporter.show(&progress);
         match progress {
-            Progress::Step(name, text) => {
-                if let Some(Running { scenario, begun, .. }) = self.state().running.get_mut(name) {
-                    *begun += usize::from(scenario.steps.get(*begun).is_some_and(|step| step.to_string() == text));
+            Progress::Step { job, begun, .. } => {
+                if let Some(running) = self.state().running.get_mut(job) {
+                    running.begun = begun;
                 }
             }
             Progress::Finished(result) => {

@@ -129,10 +129,7 @@ impl Run {
             reporter.describe(session.tested.clone().into_iter().chain(defect));
             let subject = session.subject(&driver, self.driver.defect)?;
             let settings = session.settings(&self.running, runnable.len());
-            let jobs = runnable
-                .into_iter()
-                .map(|(name, scenario)| Job { name, scenario, subject: subject.clone(), first: false })
-                .collect();
+            let jobs = runnable.into_iter().map(|(name, scenario)| Job::new(name, scenario, subject.clone())).collect();
             let outcome = volquake_runner::run(jobs, &settings, &|progress| reporter.take(progress)).await;
             session.keep(&outcome.kept).map(|()| outcome)
         })?;

@@ -171,12 +171,7 @@ impl Selftest {
                 .transpose()?;
             for scenario in &scenarios {
                 let attach = !scenario.all_needs().contains(&Capability::NoAttach);
-                let job = |defect, subject| Job {
-                    name: trial_name(defect, &scenario.name),
-                    scenario: scenario.clone(),
-                    subject,
-                    first: false,
-                };
+                let job = |defect, subject| Job::new(trial_name(defect, &scenario.name), scenario.clone(), subject);
                 let of_controller =
                     in_controller.iter().any(|defect| defect.catch().scenarios.contains(&scenario.name.as_str()));
                 jobs.push(job(

@@ -2,9 +2,6 @@
 
 use crate::*;
 
-/// The backend fault that leaves I/O alone.
-const LAG_STATUS: &str = "lag-status";
-
 /// The end of a volume in the backend.
 pub struct Destruction {
     pub at: At,
@@ -40,12 +37,14 @@ impl Facts {
 
     /// Whether a fault explains I/O errors on `node` from `from` to `to`. A driver may fence a node that has lost the API.
     pub fn storage_disturbed(&self, node: &str, from: At, to: At) -> bool {
+        let hinders_io =
+            |fault: &Fault| fault.kind == FaultKind::Backend && fault.target != Hook::LagStatus.to_string();
         self.node_suffered(
             node,
             &[FaultKind::PowerOff, FaultKind::CutStorage, FaultKind::CutApi, FaultKind::Freeze],
             from,
             to,
-        ) || self.faults_during(from, to).any(|fault| fault.kind == FaultKind::Backend && fault.target != LAG_STATUS)
+        ) || self.faults_during(from, to).any(hinders_io)
     }
 
     /// Whether Kubernetes was told by `at` that the session's pod no longer counts as a user of its volume.

@@ -40,6 +40,8 @@ pub enum Goal {
     PodGone(String),
     /// No node holds a mount or a directory of the pod with this UID.
     CleanedUp(String),
+    /// The named volume is neither mounted nor staged anywhere.
+    Unmounted(String),
     /// The named volume is neither mounted, staged nor attached anywhere.
     Unstaged(String),
     Bound(String),
@@ -180,6 +182,7 @@ impl Goal {
                 pod.map_or_else(Vec::new, |pod| unless(false, &|| format!("pod {} is still {}", pod.name, pod.life)))
             }
             Goal::CleanedUp(uid) => residue::of_pod(facts, uid),
+            Goal::Unmounted(volume) => facts.volumes.get(volume).map_or_else(Vec::new, |v| residue::staged(facts, v)),
             Goal::Unstaged(volume) => facts.volumes.get(volume).map_or_else(Vec::new, |v| residue::on_nodes(facts, v)),
             Goal::Bound(volume) => controller::bound(facts, volume),
             Goal::Lost(volume) => controller::lost(facts, volume),

@@ -130,6 +130,28 @@ fn a_mount_that_stays_is_the_drivers_once_it_was_asked_to_remove_it() {
 }
 
 #[test]
+fn a_volume_is_unmounted_after_its_unstage_and_unstaged_only_after_its_detach() {
+    let met = |story: &Story| {
+        let facts = read_history(story.text().as_bytes()).unwrap();
+        [Goal::Unmounted, Goal::Unstaged].map(|goal| goal("data".into()).is_met(&facts))
+    };
+    let attachment = |life| {
+        Event::Attachment(Attachment {
+            uid: "1".into(),
+            life,
+            pv: "pv-data".into(),
+            node: "a".into(),
+            ..Attachment::default()
+        })
+    };
+    let mut story = Story::running();
+    assert_eq!(met(story.add(attachment(Life::Live))), [false, false]);
+    assert_eq!(met(story.call(NodeUnpublishVolume, "a", Code::Ok).mounts("a", &[])), [false, false]);
+    assert_eq!(met(story.call(NodeUnstageVolume, "a", Code::Ok)), [true, false]);
+    assert_eq!(met(story.add(attachment(Life::Gone))), [true, true]);
+}
+
+#[test]
 fn a_delete_volume_must_not_outlive_its_claim_or_its_pv() {
     let mut story = Story::new();
     story.open("data", "a").write(0, 0).add(Event::Claim(claim("data", Life::Gone))).add(Event::Pv(pv(

@@ -50,7 +50,8 @@ pub(crate) struct Scene<'a> {
     /// Marks this scenario's records.
     nonce: u64,
     lacks: &'a (dyn Fn(Capability) -> Option<Lack> + Sync),
-    on_step: &'a (dyn Fn(&str) + Sync),
+    /// Takes a step's text, and how many of the scenario's own steps have begun.
+    on_step: &'a (dyn Fn(&str, usize) + Sync),
     state: Mutex<State>,
     /// When the rules may next run during a wait.
     next_judgement: Mutex<tokio::time::Instant>,
@@ -71,6 +72,7 @@ struct State {
     killer: Option<controller_faults::Killer>,
     /// The static ones.
     pvs: Vec<String>,
+    steps_begun: usize,
     verifiers: usize,
     bystander_writes: bool,
 }
@@ -100,7 +102,7 @@ impl<'a> Scene<'a> {
         scenario: &'a Scenario,
         recorder: Arc<Recorder>,
         lacks: &'a (dyn Fn(Capability) -> Option<Lack> + Sync),
-        on_step: &'a (dyn Fn(&str) + Sync),
+        on_step: &'a (dyn Fn(&str, usize) + Sync),
     ) -> Self {
         let begin = Begin {
             format: FORMAT,
@@ -163,7 +165,10 @@ impl<'a> Scene<'a> {
             ..NewPod::default()
         })
         .await?;
-        self.perform(&self.scenario.steps).await?;
+        for step in &self.scenario.steps {
+            self.state.lock().steps_begun += 1;
+            self.perform(std::slice::from_ref(step)).await?;
+        }
         self.end().await
     }
 

@@ -83,10 +83,15 @@ pub(crate) fn claim(
     }))?)
 }
 
+pub(super) fn is_in_set(scenario: &Scenario, pod: &str) -> bool {
+    let starts_set =
+        |step: &Step| matches!(step, Step::StartPod(NewPod { name, stateful_set: true, .. }) if name == pod);
+    scenario.all_steps().into_iter().any(starts_set)
+}
+
 /// The name in the API of the pod that the scenario calls so.
 pub(crate) fn object_name(scenario: &Scenario, pod: &str) -> String {
-    let in_set = |step: &Step| matches!(step, Step::StartPod(NewPod { name, stateful_set: true, .. }) if name == pod);
-    if scenario.all_steps().into_iter().any(in_set) { format!("{pod}-0") } else { pod.into() }
+    if is_in_set(scenario, pod) { format!("{pod}-0") } else { pod.into() }
 }
 
 pub(super) struct PodSettings<'a> {

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
-use volquake_history::{Event, FaultKind, Goal, Lack, Method};
-use volquake_scenario::{Hook, Plugin, Step, Trap};
+use volquake_history::{Event, FaultKind, Goal, Hook, Lack, Method};
+use volquake_scenario::{Plugin, Step, Trap};
 
 use super::Scene;
 use volquake_cluster::{Undo, install::ignore_missing};

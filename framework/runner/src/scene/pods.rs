@@ -7,7 +7,7 @@ use serde_json::json;
 use volquake_agent::{Request, workload::Op};
 use volquake_cluster::install::{apply, ignore_missing};
 use volquake_history::*;
-use volquake_scenario::{NewPod, Role, Step};
+use volquake_scenario::{Capability, NewPod, Role, Step};
 
 use super::{
     Scene,
@@ -97,7 +97,7 @@ impl Scene<'_> {
 
     /// Deletes the pod for good, with its StatefulSet if it has one, and waits until it is gone.
     pub(super) async fn stop_pod(&self, name: &str) -> Result<()> {
-        let in_set = self.state.lock().pods.get(name).is_some_and(|pod| pod.stateful_set);
+        let in_set = objects::is_in_set(self.scenario, name);
         if in_set {
             let pod = self.pod(name)?;
             self.recorder.record(Event::Order(Order::DeletePod(pod.uid)));
@@ -178,7 +178,9 @@ impl Scene<'_> {
 
     /// Waits for a full unstage, then reads the volume in a new pod. With `stop`, that pod is gone on return.
     pub(super) async fn verify(&self, name: &str, stop: bool) -> Result<()> {
-        self.wait(Goal::Unstaged(name.into())).await?;
+        // A detach takes two of the kubelet's reports, and is worth them only if the driver hears of it.
+        let hears = self.rig.lacks(Capability::Attach).is_none();
+        self.wait(if hears { Goal::Unstaged(name.into()) } else { Goal::Unmounted(name.into()) }).await?;
         let volume = self.volume(name)?;
         let last =
             self.recorder.read(|facts| facts.sessions_on(name).next_back().map(|last| last.session.node.clone()));

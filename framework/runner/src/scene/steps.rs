@@ -35,7 +35,8 @@ impl Scene<'_> {
 
     pub(super) fn announce(&self, text: &str) {
         self.recorder.record(Event::Step(text.to_owned()));
-        (self.on_step)(text);
+        let begun = self.state.lock().steps_begun;
+        (self.on_step)(text, begun);
     }
 
     async fn step(&self, step: &Step) -> Result<()> {

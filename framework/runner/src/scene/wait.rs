@@ -10,8 +10,8 @@ use volquake_history::*;
 use super::{Halt, Scene};
 use crate::{Rig, recorder::Recorder};
 
-/// How often the rules run during a wait, so that a scenario ends soon after it has failed.
-const JUDGE_EVERY: Duration = Duration::from_millis(500);
+/// How often a wait looks at its deadline, and for a failure that ends the scenario early.
+const CHECK_EVERY: Duration = Duration::from_millis(500);
 /// How often to ask for what announces no change: pod folders, devices and the backend's list.
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 const INVENTORY_EVERY: Duration = Duration::from_secs(1);
@@ -41,7 +41,7 @@ impl Scene<'_> {
                 timeouts.data_source_provision
             }
             Goal::Bound(_) | Goal::Matched(_) | Goal::Expanded { .. } => timeouts.claim_provision,
-            Goal::PodGone(_) | Goal::CleanedUp(_) | Goal::Unstaged(_) => timeouts.pod_delete,
+            Goal::PodGone(_) | Goal::CleanedUp(_) | Goal::Unmounted(_) | Goal::Unstaged(_) => timeouts.pod_delete,
             Goal::Released(_) => timeouts.pv_reclaim,
             Goal::Empty if !facts.snapshots.is_empty() => timeouts.pv_delete + timeouts.snapshot_delete,
             Goal::Reclaimed(_) | Goal::PvGone(_) | Goal::Empty => timeouts.pv_delete,
@@ -92,7 +92,7 @@ impl Scene<'_> {
         let end = Instant::now() + time;
         while Instant::now() < end {
             self.halt_if_decided()?;
-            tokio::time::sleep_until(end.min(Instant::now() + 4 * JUDGE_EVERY)).await;
+            tokio::time::sleep_until(end.min(Instant::now() + 4 * CHECK_EVERY)).await;
         }
         Ok(())
     }
@@ -105,7 +105,7 @@ impl Scene<'_> {
         let on_writes = matches!(goal, Goal::Writing { .. } | Goal::Decided { .. });
         let mut changes = if on_writes { self.recorder.changes_and_writes() } else { self.recorder.changes() };
         let started = Instant::now();
-        let (mut next_probe, mut next_judgement) = (started, started + JUDGE_EVERY);
+        let (mut next_probe, mut next_check) = (started, started + CHECK_EVERY);
         loop {
             let mut met = self.recorder.read(|facts| is_met(&goal, facts));
             if needs_probes && (met || Instant::now() >= next_probe) {
@@ -119,7 +119,7 @@ impl Scene<'_> {
             if met {
                 return Ok(());
             }
-            if Instant::now() >= next_judgement {
+            if Instant::now() >= next_check {
                 self.halt_if_decided()?;
                 if started.elapsed() > limit.unwrap_or_else(|| self.recorder.read(|facts| self.limit(&goal, facts))) {
                     self.recorder
@@ -128,9 +128,9 @@ impl Scene<'_> {
                     self.recorder.record(Event::Deadline(goal));
                     return Err(Halt.into());
                 }
-                next_judgement = Instant::now() + JUDGE_EVERY;
+                next_check = Instant::now() + CHECK_EVERY;
             }
-            let wake = if needs_probes { next_probe.min(next_judgement) } else { next_judgement };
+            let wake = if needs_probes { next_probe.min(next_check) } else { next_check };
             let _ = tokio::time::timeout_at(wake, changes.changed()).await;
         }
     }
@@ -147,7 +147,7 @@ impl Scene<'_> {
         let decided =
             self.recorder.read(|facts| !facts.crashes.is_empty() || !facts.troubles.is_empty() || due && failed(facts));
         if due && !decided {
-            *next = started + (JUDGE_EVERY / 2).max(started.elapsed() * 20);
+            *next = started + (CHECK_EVERY / 2).max(started.elapsed() * 20);
         }
         if decided { Err(Halt.into()) } else { Ok(()) }
     }

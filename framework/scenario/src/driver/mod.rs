@@ -11,7 +11,8 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{Capability, Hook};
+use crate::Capability;
+use volquake_history::Hook;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DriverDefinition {

@@ -9,7 +9,7 @@ pub use parts::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
-use volquake_history::Method;
+use volquake_history::{Hook, Method};
 
 use crate::Capability;
 

@@ -1,6 +1,6 @@
 //! What a step touches, and what it takes.
 
-use volquake_history::{Access, Method, Site, Supply};
+use volquake_history::{Access, Hook, Method, Site, Supply};
 
 use crate::*;
 
@@ -88,7 +88,8 @@ impl Step {
                 vec![C::Proxy, C::ControllerFaults]
             }
             Step::KillPlugin(_) | Step::RollPlugin(_) | Step::Wait(Wait::Reconciled(_)) => vec![C::Proxy],
-            Step::BackendFault(hook) => vec![hook.capability(), C::ControllerFaults, C::Disrupt],
+            Step::BackendFault(Hook::FailReads) => vec![C::FailReadsHook, C::ControllerFaults, C::Disrupt],
+            Step::BackendFault(Hook::LagStatus) => vec![C::LagStatusHook, C::ControllerFaults, C::Disrupt],
             Step::Trap(Trap { call, .. }) | Step::Wait(Wait::Answered(call) | Wait::Hindered(call)) => for_call(call),
             _ => Vec::new(),
         };

@@ -8,7 +8,6 @@ use strum::Display;
 use volquake_history::{Access, Code, Method, Policy, Site, Supply};
 
 use super::Role;
-use crate::Capability;
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -275,15 +274,6 @@ pub enum Plugin {
     B,
 }
 
-/// A fault that only the backend's owner can inject.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Hook {
-    FailReads,
-    LagStatus,
-}
-
 impl Role {
     pub fn site(self) -> Site {
         if self == Role::Second { Site::Second } else { Site::First }
@@ -296,15 +286,6 @@ impl Plugin {
             Plugin::Controller => None,
             Plugin::A => Some(Role::A),
             Plugin::B => Some(Role::B),
-        }
-    }
-}
-
-impl Hook {
-    pub fn capability(self) -> Capability {
-        match self {
-            Hook::FailReads => Capability::FailReadsHook,
-            Hook::LagStatus => Capability::LagStatusHook,
         }
     }
 }
