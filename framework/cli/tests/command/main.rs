@@ -1,4 +1,4 @@
-//! The `volquake` command, as users run it. Most tests boot real clusters and need root. Those of `usage` and `reports` do not.
+//! The `volquake` command, as users run it. Most tests boot real clusters and need root. Those of `usage`, `reports` and `stored` do not.
 //!
 //! The tests of `kind` and `vm`, and the longest others, are ignored by default. `ci/test` runs a few of them, and `ci/matrix` all.
 
@@ -12,6 +12,7 @@ mod mishaps;
 mod program;
 mod reports;
 mod shards;
+mod stored;
 mod support;
 mod usage;
 mod vendor;

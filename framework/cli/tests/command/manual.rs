@@ -74,3 +74,8 @@ fn the_list_of_scenarios_is_current() {
         "run: cargo run --quiet --bin volquake -- list --format markdown >docs/scenario-list.md"
     );
 }
+
+#[test]
+fn the_cases_that_are_timed_against_upstream_are_valid() {
+    Bench::new().run(&format!("validate {CI}/upstream/cases.yaml")).expect(0, &["graceful-deletion"]);
+}
