@@ -27,7 +27,7 @@ pub struct GateOptions {
     /// Which findings count [default: all]
     #[arg(long, ignore_case = true)]
     gate: Option<Scope>,
-    /// Fail if this capability is missing, this rule is not checked or this scenario is skipped
+    /// Fail if this capability is missing, this rule is not checked or this scenario is skipped, wholly or in part
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     require: Vec<String>,
     /// Failures to let through, each with a reason and a last day

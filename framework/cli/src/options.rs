@@ -124,7 +124,7 @@ pub struct PlaceOptions {
 pub struct ClusterOptions {
     #[command(flatten)]
     pub place: PlaceOptions,
-    /// A release from 1.29 to 1.34, or a folder of binaries [default: 1.34.3]
+    /// A release from 1.29 to 1.34, or a folder of binaries [default: 1.34.3]. kind: the X.Y.Z of an official node image
     #[arg(long, value_name = "VERSION|DIR")]
     pub kubernetes: Option<String>,
     /// Who binds, attaches and protects volumes [default: kubernetes, or reference for one of its defects]
@@ -204,13 +204,13 @@ pub struct RunOptions {
     /// How many clusters run side by side [default: by the cores and the free memory]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// Recorded in the report [default: random, or the same in every shard]
+    /// Recorded in the report. `explore` generates its plans from it [default: random, or the same in every shard]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Where the reports, histories and logs go
     #[arg(long, value_name = "DIR", default_value = REPORT_DIR)]
     pub report_dir: PathBuf,
-    /// Leave the clusters running at the end, until `volquake cluster down`
+    /// Leave the clusters running at the end, until `volquake cluster down`. Not for `explore`
     #[arg(long)]
     pub keep: bool,
 }

@@ -135,10 +135,14 @@ impl Reporter {
     pub fn finish(&self, outcome: Outcome) -> Result<u8> {
         let State { report, terminal, folder } = &mut *self.state();
         report.tested.extend(outcome.tested);
-        report.notes.extend(outcome.notes);
+        report.notes.extend(outcome.notes.into_iter().chain(outcome.cleanup_error.clone()));
         folder.write(report)?;
         let code = conclude(report, terminal, Some(&self.path));
-        outcome.user_error.map_or(code, |message| Err(user_error!("{message}")))
+        match (outcome.user_error, outcome.cleanup_error) {
+            (Some(message), _) => Err(user_error!("{message}")),
+            (None, Some(message)) if matches!(code, Ok(0)) => Err(anyhow::anyhow!(message)),
+            _ => code,
+        }
     }
 
     /// Under sudo, gives the files that this run made to the user who asked for them.

@@ -16,7 +16,7 @@ use volquake_cluster::{
     image::{self, Images},
 };
 use volquake_reference::Defect;
-use volquake_runner::{Settings, Subject};
+use volquake_runner::{Outcome, Settings, Subject};
 
 use crate::{
     options::RunOptions,
@@ -59,7 +59,7 @@ impl<'a> Needs<'a> {
     }
 
     /// Runs `work`, and then removes everything, also after an error or a signal.
-    pub fn with_session<T>(&self, work: impl AsyncFnOnce(&Session) -> Result<T>) -> Result<T> {
+    pub fn with_session(&self, work: impl AsyncFnOnce(&Session) -> Result<Outcome>) -> Result<Outcome> {
         let mut tested = BTreeMap::from([
             ("volquake".into(), env!("CARGO_PKG_VERSION").into()),
             ("driver".into(), self.driver.definition()?.name),
@@ -93,8 +93,8 @@ impl<'a> Needs<'a> {
         });
         // This waits for the threads that are still making something.
         drop(runtime);
-        let closed = estate.close();
-        result.and_then(|value| closed.map(|()| value))
+        let cleanup_error = estate.close().err().map(|error| format!("the clean-up failed: {error:#}"));
+        result.map(|outcome| Outcome { cleanup_error, ..outcome })
     }
 }
 

@@ -87,6 +87,8 @@ pub enum Undo {
     /// With the Node's labels, annotations and taints, as a JSON patch.
     Reregister(String, String),
     Untaint(String),
+    /// As JSON, a PV that has the driver delete a retained volume whose own PV was deleted.
+    Reclaim(String),
     /// A command on the host.
     Command(Vec<String>),
 }
@@ -100,7 +102,7 @@ impl Undo {
             | Undo::RestartKubelet(node)
             | Undo::Reregister(node, _)
             | Undo::Untaint(node) => Some(node),
-            Undo::Command(_) => None,
+            Undo::Reclaim(_) | Undo::Command(_) => None,
         }
     }
 }

@@ -14,6 +14,7 @@ use kube::{
     runtime::{Controller, controller::Action, reflector::ObjectRef},
 };
 use serde_json::{Value, json};
+use tokio::task::JoinSet;
 
 use crate::{Cluster, install};
 
@@ -30,9 +31,13 @@ pub async fn is_served(client: &Client) -> bool {
     client.list_api_group_resources(&format!("{GROUP}/v1")).await.is_ok()
 }
 
-/// Adds the CRDs and the controller, unless the driver's manifests bring them.
-pub async fn supply(cluster: &Cluster, manifests: &install::Manifests) -> Result<()> {
-    let Some(control_plane) = &cluster.control_plane else { return Ok(()) };
+/// On a cluster of ours, adds the CRDs and the controller unless the driver's manifests bring them. With no control plane
+/// to run on, the controller is among the tasks that it returns.
+pub async fn supply(cluster: &Cluster, manifests: &install::Manifests) -> Result<JoinSet<Result<()>>> {
+    let mut tasks = JoinSet::new();
+    if cluster.consent.is_some() {
+        return Ok(tasks);
+    }
     for (kind, scope) in KINDS {
         let plural = resource(kind).plural;
         let name = format!("{plural}.{GROUP}");
@@ -55,14 +60,21 @@ pub async fn supply(cluster: &Cluster, manifests: &install::Manifests) -> Result
     let containers =
         manifests.objects.iter().filter_map(|object| object.pointer("/spec/template/spec/containers")?.as_array());
     if containers.flatten().all(|container| !container["image"].to_string().contains("snapshot-controller")) {
-        control_plane.run_controller("snapshot-controller", &["internal", "snapshot-controller"]).await?;
+        match &cluster.control_plane {
+            Some(plane) => plane.run_controller("snapshot-controller", &["internal", "snapshot-controller"]).await?,
+            None => drop(tasks.spawn(control_with(cluster.client.clone()))),
+        }
     }
-    Ok(())
+    Ok(tasks)
 }
 
-/// Runs until the process ends.
+/// The snapshot controller as a program.
 pub async fn control() -> Result<()> {
-    let client = Client::try_default().await?;
+    control_with(Client::try_default().await?).await
+}
+
+/// It never ends.
+async fn control_with(client: Client) -> Result<()> {
     let served = || async {
         anyhow::ensure!(is_served(&client).await);
         Ok(())

@@ -6,10 +6,7 @@ pub type Map = std::collections::BTreeMap<String, String>;
 
 /// Values of [`Kind`] in [`VolumeCapability::access_mode`].
 pub mod access_mode {
-    pub const SINGLE_NODE_WRITER: i32 = 1;
-    pub const SINGLE_NODE_READER_ONLY: i32 = 2;
     pub const MULTI_NODE_READER_ONLY: i32 = 3;
-    pub const MULTI_NODE_SINGLE_WRITER: i32 = 4;
     pub const MULTI_NODE_MULTI_WRITER: i32 = 5;
     pub const SINGLE_NODE_SINGLE_WRITER: i32 = 6;
     pub const SINGLE_NODE_MULTI_WRITER: i32 = 7;

@@ -50,10 +50,6 @@ impl<T> Timeline<T> {
         &self.0[0].1
     }
 
-    pub fn last_changed(&self) -> At {
-        self.0[self.0.len() - 1].0
-    }
-
     pub fn latest(&self) -> &T {
         &self.0[self.0.len() - 1].1
     }

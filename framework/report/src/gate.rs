@@ -2,7 +2,9 @@
 
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 use volquake_history::{Blame, Finding, Rule, Verdict};
+use volquake_scenario::Capability;
 
 use crate::{CaseResult, Report, Waiver};
 
@@ -54,13 +56,9 @@ impl Gate {
         let required = |name: &str| self.required.iter().any(|required| required.eq_ignore_ascii_case(name));
         let rule = |charge: Charge<'a>, counts: bool, text| {
             let waiver = || self.waivers.iter().find(|waiver| self.honours(waiver) && waiver.covers(result, charge));
-            let outcome = match charge {
-                _ if !counts => Outcome::Harmless,
-                Charge::Broken(_, blame) if self.driver_only && !matches!(blame, Blame::Driver | Blame::Unknown) => {
-                    Outcome::NotTheDriver
-                }
-                _ => waiver().map_or(Outcome::Fails, Outcome::Waived),
-            };
+            let elsewhere = matches!(charge, Charge::Broken(_, Blame::Kubernetes | Blame::Controller));
+            let unwaived = if self.driver_only && elsewhere { Outcome::NotTheDriver } else { Outcome::Fails };
+            let outcome = if counts { waiver().map_or(unwaived, Outcome::Waived) } else { Outcome::Harmless };
             Ruling { charge, text, outcome }
         };
 
@@ -77,7 +75,13 @@ impl Gate {
         }
         rulings.extend(judgement.lacks.iter().map(|lack| {
             let text = format!("{} is required, but {}", lack.capability, lack.reason);
-            rule(Charge::Lacks(&lack.capability), required(&lack.capability) || required(result.base_name()), text)
+            // Any other lack is a remark on steps that did run.
+            let left_out = Capability::iter().any(|capability| capability.to_string() == lack.capability);
+            rule(
+                Charge::Lacks(&lack.capability),
+                required(&lack.capability) || left_out && required(result.base_name()),
+                text,
+            )
         }));
         rulings.extend(judgement.not_checked.iter().map(|unchecked| {
             let text = format!("{} is required, but was not checked: {}", unchecked.rule, unchecked.reason);
@@ -120,9 +124,11 @@ impl Gate {
         self.rulings(result).iter().any(|ruling| ruling.outcome == Outcome::Fails)
     }
 
-    /// Whether waivers are all that keeps the result from failing the run.
+    /// Whether waivers cover all that is held against the result.
     pub(crate) fn waives(&self, result: &CaseResult) -> bool {
-        !self.fails(result) && self.rulings(result).iter().any(|ruling| matches!(ruling.outcome, Outcome::Waived(_)))
+        let counted =
+            Vec::from_iter(self.rulings(result).into_iter().filter(|ruling| ruling.outcome != Outcome::Harmless));
+        !counted.is_empty() && counted.iter().all(|ruling| matches!(ruling.outcome, Outcome::Waived(_)))
     }
 }
 

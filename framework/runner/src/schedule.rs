@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use volquake_cluster::{Provider, UserError};
 use volquake_history::{Judgement, Lack, Verdict, judge, measure};
-use volquake_report::{CaseResult, HISTORY_FILE, Progress};
+use volquake_report::{CaseResult, HISTORY_FILE, LOG_FOLDER, Progress};
 use volquake_scenario::{Capability, DriverDefinition, Scenario};
 
 use crate::{Rig, Subject, recorder::Recorder, scene::Scene};
@@ -77,6 +77,8 @@ pub struct Outcome {
     /// Why a rig that was asked for with no job did not boot.
     pub boot_error: Option<String>,
     pub kept: Vec<PathBuf>,
+    /// Why something of the run remains.
+    pub cleanup_error: Option<String>,
 }
 
 fn lack(capability: Capability, reason: Option<String>) -> Option<Lack> {
@@ -102,8 +104,8 @@ struct Run<'a> {
     finished: Notify,
     progress: &'a (dyn Fn(Progress) + Sync),
     outcome: Mutex<Outcome>,
-    /// The drivers that could not be set up, each with the reason. Their other jobs do not try again.
-    broken: Mutex<Vec<(Arc<Subject>, String)>>,
+    /// Each boot, with its error. The other jobs of a driver that has only ever failed to boot do not try again.
+    boots: Mutex<Vec<(Arc<Subject>, Option<String>)>>,
 }
 
 /// Runs the jobs, and reports each result to `progress`. A job that an interruption keeps from starting has none.
@@ -127,8 +129,8 @@ pub async fn follow(
     settings: &Settings,
     progress: &(dyn Fn(Progress) + Sync),
 ) -> Outcome {
-    let (finished, outcome, broken) = Default::default();
-    let run = Run { settings, agenda, finished, progress, outcome, broken };
+    let (finished, outcome, boots) = Default::default();
+    let run = Run { settings, agenda, finished, progress, outcome, boots };
     futures::future::join_all((0..settings.jobs.min(settings.provider.max_labs()).min(rigs)).map(|_| run.work())).await;
     run.outcome.into_inner()
 }
@@ -184,9 +186,16 @@ impl Run<'_> {
         CaseResult::new(&job.name, &job.scenario.tags, judgement)
     }
 
+    /// Why its first boot failed, if every one has.
+    fn never_booted(&self, subject: &Arc<Subject>) -> Option<String> {
+        let boots = self.boots.lock();
+        let mut errors = boots.iter().filter(|(booted, _)| Arc::ptr_eq(booted, subject)).map(|(_, error)| error);
+        errors.next()?.clone().filter(|_| errors.all(Option::is_some))
+    }
+
     async fn boot<'r>(&self, subject: &Arc<Subject>, slot: &'r mut Option<Rig>) -> Result<&'r Rig> {
         if slot.is_none() {
-            if let Some((_, reason)) = self.broken.lock().iter().find(|(broken, _)| Arc::ptr_eq(broken, subject)) {
+            if let Some(reason) = self.never_booted(subject) {
                 anyhow::bail!("not run: {}", reason.lines().next().unwrap_or_default());
             }
             let boot = async {
@@ -195,8 +204,9 @@ impl Run<'_> {
                 slot.insert(rig).boot().await
             };
             let booted = self.settings.interrupted.run_until_cancelled(boot).await;
-            booted.unwrap_or_else(|| Err(anyhow::anyhow!("the run was interrupted"))).inspect_err(|error| {
-                self.broken.lock().push((subject.clone(), format!("{error:#}")));
+            let booted = booted.unwrap_or_else(|| Err(anyhow::anyhow!("the run was interrupted")));
+            self.boots.lock().push((subject.clone(), booted.as_ref().err().map(|error| format!("{error:#}"))));
+            booted.inspect_err(|error| {
                 if error.is::<UserError>() {
                     self.outcome.lock().user_error = Some(format!("{error:#}"));
                 }
@@ -256,12 +266,12 @@ impl Run<'_> {
 }
 
 async fn save_logs(rig: &Rig, folder: &Path) -> Result<()> {
-    fs_err::create_dir_all(folder.join("logs"))?;
+    fs_err::create_dir_all(folder.join(LOG_FOLDER))?;
     let namespaces: BTreeSet<String> =
         rig.posts().flat_map(|post| post.lines.current()).map(|line| line.pod.namespace).collect();
     for (name, text) in rig.lab.logs(&Vec::from_iter(namespaces)).await {
         let name = &name[..name.floor_char_boundary(250)];
-        fs_err::write(folder.join("logs").join(name), rig.redactor.bytes(&text))?;
+        fs_err::write(folder.join(LOG_FOLDER).join(name), rig.redactor.bytes(&text))?;
     }
     Ok(())
 }

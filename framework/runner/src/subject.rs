@@ -4,7 +4,7 @@ use std::{process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
-use volquake_cluster::{Backend, BackendAddress, controller::StorageController, install::Manifests};
+use volquake_cluster::{Backend, BackendAddress, Undo, controller::StorageController, install::Manifests};
 use volquake_scenario::{DriverDefinition, HostCommand};
 
 /// In manifests and in the environment of the definition's commands, the backend's address.
@@ -17,6 +17,20 @@ pub struct Subject {
     pub manifests: Manifests,
     pub backend: Option<Backend>,
     pub controller: StorageController,
+}
+
+/// One of the definition's commands, as a clean-up can run it once the runner is gone.
+pub(crate) fn for_clean_up(command: &HostCommand, kubeconfig: &std::path::Path) -> Undo {
+    let setting = [
+        "env".into(),
+        format!("--chdir={}", command.folder.display()),
+        format!("KUBECONFIG={}", kubeconfig.display()),
+        "timeout".into(),
+        "--verbose".into(),
+        "--signal=KILL".into(),
+        COMMAND_LIMIT.as_secs().to_string(),
+    ];
+    Undo::Command([setting.as_slice(), &command.argv].concat())
 }
 
 impl Subject {

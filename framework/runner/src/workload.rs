@@ -17,7 +17,7 @@ use volquake_agent::{
     workload::{Op, SLOTS},
 };
 use volquake_history::*;
-use volquake_scenario::BYSTANDER;
+use volquake_scenario::{BYSTANDER, VERIFIER};
 
 use crate::{observe::Tasks, recorder::Recorder};
 
@@ -34,14 +34,12 @@ const REDIAL: Duration = Duration::from_millis(50);
 /// Each session overwrites one of these slots with every `OVERWRITE_EVERY`th record, so that stale data shows.
 const OWN_SLOTS: u32 = 64;
 const OVERWRITE_EVERY: u64 = 8;
-/// The start of the names of pods that read a volume back and write nothing.
-pub(crate) const VERIFIER: &str = "verify-";
 
 type Errand = (Op, oneshot::Sender<serde_json::Value>);
 
 pub(crate) struct Workloads {
     recorder: Arc<Recorder>,
-    pace: Duration,
+    slowness: u32,
     last_record: AtomicU64,
     /// How many fresh slots each volume has used.
     used_slots: Mutex<HashMap<String, u32>>,
@@ -55,8 +53,7 @@ impl Workloads {
     /// Takes charge of each pod that the history shows on a node.
     pub(crate) fn start(recorder: Arc<Recorder>, slowness: u32, tasks: &Tasks) -> Arc<Self> {
         let (last_record, used_slots, errands, agents, awaited) = Default::default();
-        let workloads =
-            Arc::new(Workloads { recorder, pace: PACE * slowness, last_record, used_slots, errands, agents, awaited });
+        let workloads = Arc::new(Workloads { recorder, slowness, last_record, used_slots, errands, agents, awaited });
         let (all, pod_tasks) = (workloads.clone(), tasks.clone());
         tasks.spawn(async move {
             let mut driven = HashSet::new();
@@ -95,7 +92,7 @@ impl Workloads {
         let (reply, answer) = oneshot::channel();
         self.errands.lock().get(pod).map(|errands| errands.send((op, reply)));
         let answer: Result<T, String> = serde_json::from_value(
-            tokio::time::timeout(ERRAND_LIMIT, answer)
+            tokio::time::timeout(ERRAND_LIMIT * self.slowness, answer)
                 .await
                 .ok()
                 .and_then(Result::ok)
@@ -168,7 +165,7 @@ impl Workloads {
     async fn pause(&self, pod: &str, leisurely: bool) {
         let writers = self.errands.lock().values().filter(|errands| !errands.is_closed()).count();
         for _ in 0..writers.div_ceil(AT_FULL_PACE).max(if leisurely { BYSTANDER_PACES } else { 1 }) {
-            tokio::time::sleep(self.pace).await;
+            tokio::time::sleep(PACE * self.slowness).await;
             if self.awaited.lock().contains(pod) {
                 break;
             }

@@ -277,8 +277,8 @@ impl<'a> State<'a> {
         if pod.node == Role::Second && (!volume.in_second || pod.stateful_set) {
             return Err("the second cluster runs only plain pods, on volumes that were imported there".into());
         }
-        if pod.name.starts_with("verify-") {
-            return Err("names that start with `verify-` are kept for the pods that read volumes back".into());
+        if pod.name.starts_with(VERIFIER) {
+            return Err(format!("names that start with `{VERIFIER}` are kept for the pods that read volumes back"));
         }
         declare("pod", &mut self.pods, &pod.name, &pod.volume)
     }

@@ -23,19 +23,18 @@ pub(crate) async fn describe(socket: &Path) -> Result<Description> {
     let plugin = Client::new(&crate::server::short_path(&folder, socket.file_name().unwrap_or_default()));
     let info = plugin.call(identity::GetPluginInfo {}).await?;
     // A socket need not serve both services.
-    let has = |answer: Result<Capabilities, Status>, wanted| {
-        answer.is_ok_and(|all| {
+    let of_controller = plugin.call(controller::ControllerGetCapabilities {}).await;
+    let of_node = plugin.call(node::NodeGetCapabilities {}).await;
+    let has = |answer: &Result<Capabilities, Status>, wanted| {
+        answer.as_ref().is_ok_and(|all| {
             all.capabilities.iter().any(|capability| capability.rpc.as_ref().is_some_and(|rpc| rpc.value == wanted))
         })
     };
     Ok(Description {
         name: info.name,
         version: info.vendor_version,
-        provisions: has(plugin.call(controller::ControllerGetCapabilities {}).await, controller::CREATE_DELETE_VOLUME),
-        publishes: has(
-            plugin.call(controller::ControllerGetCapabilities {}).await,
-            controller::PUBLISH_UNPUBLISH_VOLUME,
-        ),
-        stages: has(plugin.call(node::NodeGetCapabilities {}).await, node::STAGE_UNSTAGE_VOLUME),
+        provisions: has(&of_controller, controller::CREATE_DELETE_VOLUME),
+        publishes: has(&of_controller, controller::PUBLISH_UNPUBLISH_VOLUME),
+        stages: has(&of_node, node::STAGE_UNSTAGE_VOLUME),
     })
 }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 use volquake_cluster::user_error;
-use volquake_history::{At, Verdict, judge, measure, read_history};
+use volquake_history::{At, Judgement, Verdict, judge, measure, read_history};
 use volquake_report::{About, CaseResult, FORMAT, HISTORY_FILE, Report, ReportFolder};
 
 use super::report::{folder_of, publish, show};
@@ -36,6 +36,20 @@ fn judge_file(path: &Path) -> Result<CaseResult> {
     Ok(CaseResult { seconds: facts.now.seconds_since(At(0)), measures: measure(&facts), about, ..result })
 }
 
+/// What stands for a saved result that has no history of its own name.
+fn without_history(result: &CaseResult, report: &Path) -> Option<CaseResult> {
+    let Judgement { verdict, findings, held, .. } = &result.judgement;
+    if matches!(verdict, Verdict::Skipped | Verdict::Inconclusive) {
+        return Some(result.clone());
+    }
+    // The results of `selftest` and the totals of `explore` only sum up others.
+    let had_one = !findings.is_empty() || !held.is_empty();
+    let lost = had_one && result.folder_names().any(|name| !report.join(name).join(HISTORY_FILE).is_file());
+    let judgement =
+        Judgement::without_history(Verdict::Inconclusive, format!("its history is missing; it was {verdict}"));
+    lost.then(|| CaseResult { judgement, ..result.clone() })
+}
+
 impl Check {
     pub fn run(self) -> Result<u8> {
         let folders = std::fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -59,12 +73,8 @@ impl Check {
             cases.extend(result.folder_names().map(|name| (case.clone(), name.clone())));
             results.push(result);
         }
-        // A scenario that was skipped, or never started, has no history. It keeps the result that it had.
-        let kept = |result: &&CaseResult| {
-            earlier.contains_key(&result.scenario)
-                && matches!(result.judgement.verdict, Verdict::Skipped | Verdict::Inconclusive)
-        };
-        results.extend(saved.results.iter().filter(kept).cloned());
+        let unjudged = saved.results.iter().filter(|result| earlier.contains_key(&result.scenario));
+        results.extend(unjudged.filter_map(|result| without_history(result, &self.path)));
 
         let mut report = Report { format: FORMAT, results, ..saved };
         report.apply(self.gate.resolve(report.results.iter().map(CaseResult::base_name))?);

@@ -8,7 +8,7 @@ use volquake_cluster::{
     host::{self, Cache},
     kind, remote, user_error,
 };
-use volquake_runner::Rig;
+use volquake_runner::{Outcome, Rig};
 
 use crate::{
     EXIT_USAGE, block_on,
@@ -142,7 +142,7 @@ impl Up {
         let driver = Driver::load(&self.driver, &target)?;
         let needs = Needs { target: &target, driver: &driver, archives: &self.driver.image, volumes: VOLUMES_BY_HAND };
         needs.check()?;
-        needs.with_session(async |session| {
+        let outcome = needs.with_session(async |session| {
             let boot = async {
                 if bare {
                     return session
@@ -162,7 +162,8 @@ impl Up {
                 .await
             };
             let kubeconfig = session.interrupted.run_until_cancelled(boot).await.context("interrupted")??;
-            session.keep(&[kubeconfig]).map(|()| 0)
-        })
+            session.keep(&[kubeconfig]).map(|()| Outcome::default())
+        })?;
+        outcome.cleanup_error.map_or(Ok(0), |message| Err(anyhow::anyhow!(message)))
     }
 }

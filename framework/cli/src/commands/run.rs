@@ -41,12 +41,10 @@ pub fn most_volumes<'a>(scenarios: impl Iterator<Item = &'a Scenario>) -> usize 
 fn print_steps(steps: &[Step], lacks: &dyn Fn(Capability) -> Option<String>) {
     for step in steps {
         match step {
-            Step::IfCapable { needs, steps } => {
-                match needs.iter().copied().chain(steps.iter().flat_map(Step::needs)).find_map(lacks) {
-                    Some(reason) => say(format_args!("  ({} steps are left out: {reason})", steps.len())),
-                    None => print_steps(steps, lacks),
-                }
-            }
+            Step::IfCapable { needs, steps } => match Step::conditions(needs, steps).find_map(lacks) {
+                Some(reason) => say(format_args!("  ({} steps are left out: {reason})", steps.len())),
+                None => print_steps(steps, lacks),
+            },
             _ => say(format_args!("  {step}")),
         }
     }

@@ -18,7 +18,7 @@ use crate::{invocation, options::*, reporting::Reporter, session::Needs, subject
 
 #[derive(clap::Args)]
 pub struct Selftest {
-    /// With none, all of them
+    /// With none, all of them. Those of the controller are left out where it cannot run
     #[arg(value_name = "DEFECT", value_parser = one_of::<Defect>(), ignore_case = true)]
     defects: Vec<Defect>,
     #[command(flatten)]

@@ -83,6 +83,12 @@ fn smoke() {
 
 #[test]
 #[ignore = "needs Docker"]
+fn snapshots() {
+    Bench::new().run(&format!("run snapshot-under-writes {}", kind())).expect(0, &["1 passed"]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
 fn reference_controller() {
     let run = format!("run node-shutdown-fenced half-bound --controller reference {}", kind());
     Bench::new().run(&run).expect(0, &["2 passed"]);
@@ -140,6 +146,27 @@ fn existing_heals_by_itself_after_a_kill_and_is_cleaned_from_another_machine() {
     eventually("the faults to end", 25, || faults() == [false; 3]);
     println!("healed {:.1?} after the kill, with a timer of 15 s", killed.elapsed());
     elsewhere.run(&format!("cleanup {}", cluster.existing())).expect(0, &["removed what run"]);
+    assert_eq!(cluster.objects(), before);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn existing_has_a_retained_volume_with_no_pv_deleted_after_ctrl_c() {
+    let (bench, cluster) = (Bench::new(), Cluster::new());
+    let steps = "[claim: {name: data, policy: Retain}, wait: {bound: data}, delete-claim: data, wait: {released: data},
+        delete-pv: data, wait: {answered: NodeExpandVolume}]";
+    bench.write("stuck.yaml", &format!("title: t\nsteps: {steps}"));
+    let (before, run) = (cluster.objects(), bench.start(&format!("run stuck.yaml {} {WORKERS}", cluster.existing())));
+    bench.await_history("volquake-report", "stuck", "NodeExpandVolume");
+    let get = "get --raw /api/v1/persistentvolumes";
+    let list: serde_json::Value = serde_json::from_str(&cluster.kubectl(get)).unwrap();
+    signal(run.id(), rustix::process::Signal::INT);
+    Ran::from(run.wait_with_output().unwrap()).expect(3, &["the run was interrupted"]);
+    let version = list["metadata"]["resourceVersion"].as_str().unwrap();
+    let changes = cluster.kubectl(&format!("{get}?watch=1&timeoutSeconds=2&resourceVersion={version}"));
+    // The provisioner removes a released PV only after its volume.
+    let signs = [r#""type":"DELETED""#, r#""name":"data""#, r#"Policy":"Delete""#, r#""phase":"Released""#];
+    assert!(changes.lines().any(|change| signs.iter().all(|sign| change.contains(sign))), "{changes}");
     assert_eq!(cluster.objects(), before);
 }
 

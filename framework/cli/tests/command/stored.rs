@@ -57,6 +57,14 @@ fn reports_and_histories_lose_nothing_and_are_judged_as_they_were() {
 }
 
 #[test]
+fn a_failure_whose_history_was_lost_is_not_checked_into_a_pass() {
+    let bench = Bench::new();
+    Ran::of(bench.program("cp", "-r").arg(formats()[0].join("report")).arg("report")).expect(0, &[]);
+    std::fs::remove_file(bench.path("report/node-shutdown").join(HISTORY_FILE)).unwrap();
+    bench.run("check report").expect(3, &["its history is missing; it was failed"]);
+}
+
+#[test]
 fn scenarios_suites_and_waivers_stay_valid() {
     for folder in formats() {
         let files = ["scenarios.yaml", "suite.yaml", "waivers.yaml"].map(|name| folder.join(name));

@@ -64,7 +64,7 @@ fn a_kustomized_driver_finds_its_backend_by_a_services_name() {
 }
 
 #[test]
-fn a_helm_chart_reaches_a_backend_outside_through_an_allowed_network() {
+fn a_helm_chart_reaches_a_backend_outside_through_an_allowed_network_that_limits_its_lists() {
     let (bench, cache) = (Bench::new(), Cache::open());
     let (_, environment) = vendor(&bench, "chart/templates/driver.yaml", "{{ .Values.backend }}");
     bench.write("chart/Chart.yaml", "{apiVersion: v2, name: vendor, version: 1.0.0}");
@@ -74,6 +74,9 @@ fn a_helm_chart_reaches_a_backend_outside_through_an_allowed_network() {
     sandbox::Release::fetch(sandbox::DEFAULT_VERSION, &cache)
         .and_then(|_| cache.program("helm", "kubernetes-helm"))
         .unwrap();
+    // The backend answers one list in each second.
+    let list = "mkdir asked-$(date +%s)";
+    bench.write("driver.yaml", &format!("{}\nVolquake: {{ListVolumes: '{list}'}}", bench.read("driver.yaml")));
     let script = format!(
         "ip link set lo up; ip address add 192.0.2.1/32 dev lo
         \"$0\" reference store --listen=192.0.2.1:10809 --folder=store & trap \"kill $!\" EXIT

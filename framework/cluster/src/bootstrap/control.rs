@@ -84,9 +84,15 @@ impl Control {
         fs::write(&kubeconfig, authority.kubeconfig(from_host, "admin", "system:masters")?)?;
         let mut config =
             Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?;
-        // A retry would hide a request from the history, and a proxy cannot reach loopback.
-        (config.default_retry, config.proxy_url) = (false, None);
-        Ok(Control { plan, agent, tapped: AtomicBool::new(false), client: config.try_into()?, kubeconfig })
+        // A proxy cannot reach loopback.
+        config.proxy_url = None;
+        Ok(Control {
+            plan,
+            agent,
+            tapped: AtomicBool::new(false),
+            client: crate::wait::api_client(config)?,
+            kubeconfig,
+        })
     }
 
     fn command(&self, component: Component) -> String {

@@ -95,7 +95,6 @@ fn sweep_ledger(folder: &Path) -> Result<()> {
         }
     }
     // One that fails keeps the ledger for another try, but does not keep the rest from going.
-
     let undone = commands.into_iter().rev().map(|argv| undo(argv)).fold(Ok(()), Result::and);
     Cgroup::at(cgroups).remove()?;
     in_parallel(devices, loops::remove)?;

@@ -40,11 +40,10 @@ pub(crate) async fn connect(kubeconfig: Option<&Path>, context: &str, copy: Opti
     }
     all.current_context = Some(context.into());
     copy.map(|copy| anyhow::Ok(fs_err::write(copy, serde_json::to_vec(&all)?)?)).transpose()?;
-    let mut config = Config::from_custom_kubeconfig(all, &KubeConfigOptions::default())
+    let config = Config::from_custom_kubeconfig(all, &KubeConfigOptions::default())
         .await
         .map_err(|error| user_error!("context {context}: {error}"))?;
-    config.default_retry = false;
-    Ok(config.try_into()?)
+    crate::wait::api_client(config)
 }
 
 pub(super) fn address_of(node: &core::Node, kinds: &[&str]) -> Option<String> {

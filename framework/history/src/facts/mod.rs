@@ -91,7 +91,6 @@ pub struct FaultSpan {
 #[derive(Debug)]
 pub struct Stall {
     pub at: At,
-    pub goal: Goal,
     pub pending: Vec<Pending>,
 }
 
@@ -209,10 +208,7 @@ impl Facts {
             Event::Trapped(method) => self.trapped.push((t, method)),
             Event::PluginUp(_) => self.plugins_up.push(t),
             Event::CallGap(node) => self.call_gaps.push((t, node)),
-            Event::Deadline(goal) => {
-                let pending = goal.explain(self);
-                self.stalls.push(Stall { at: t, goal, pending });
-            }
+            Event::Deadline(goal) => self.stalls.push(Stall { at: t, pending: goal.explain(self) }),
             Event::Crash(what) => self.crashes.push((t, what)),
             Event::Trouble(what) => self.troubles.push(what),
             Event::End => self.ended = true,

@@ -17,6 +17,12 @@ impl Facts {
         if self.begin.other_controller { Blame::Controller } else { Blame::Kubernetes }
     }
 
+    /// Whether the history has ended, and not because the harness failed or was stopped. Only then is it too late for
+    /// a driver to put a passing trouble right.
+    pub fn ran_its_course(&self) -> bool {
+        self.ended && self.troubles.is_empty() && self.crashes.is_empty()
+    }
+
     pub fn ordered(&self, order: &Order, by: At) -> bool {
         self.orders.iter().any(|(at, given)| *at <= by && given == order)
     }
@@ -122,7 +128,7 @@ impl Facts {
         let written = self
             .sessions_on(volume.name())
             .any(|session| session.acks().next_back().is_some_and(|(_, write)| write.began > *at));
-        (!written && (self.ended || self.now.seconds_since(*at) > CONFIRMED_SECONDS))
+        (!written && (self.ran_its_course() || self.now.seconds_since(*at) > CONFIRMED_SECONDS))
             .then(|| (*at, format!("the backend no longer listed it at {at}")))
     }
 

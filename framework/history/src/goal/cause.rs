@@ -29,15 +29,19 @@ impl Goal {
     }
 }
 
-/// The newest call that the driver refused or left unanswered, and that no later call put right or called off.
+/// The newest call that the driver refused or left unanswered, and that no other call put right or called off.
 fn failing_call(facts: &Facts) -> Option<String> {
     let mut failures = facts.calls.iter().enumerate().rev().filter(|(_, call)| call.succeeded().is_none());
     failures.find_map(|(index, failed)| {
         let Call { method, subject, node, .. } = &failed.call;
-        let overtaken = facts.calls[index + 1..].iter().any(|later| {
-            let related = later.call.method == *method || Some(later.call.method) == method.opposite();
-            related && later.call.subject == *subject && later.call.node == *node && later.succeeded().is_some()
-        });
+        let settles = |other: &CallFacts| {
+            let related = other.call.method == *method || Some(other.call.method) == method.opposite();
+            related && other.call.subject == *subject && other.call.node == *node && other.succeeded().is_some()
+        };
+        // Of two calls that overlap, the first may succeed and the second be refused for that reason.
+        let overlaps = |other: &&CallFacts| other.call.method == *method && other.succeeded() > Some(failed.at);
+        let overtaken =
+            facts.calls[index + 1..].iter().chain(facts.calls[..index].iter().filter(overlaps)).any(settles);
         let place = node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
         let call = format!("{method} of {subject}{place}, sent at {},", failed.at);
         let stopped = |node: &String| facts.node_suffered(node, &[FaultKind::PowerOff], failed.at, facts.now);

@@ -162,7 +162,7 @@ fn not_idempotent(facts: &Facts, call: &CallFacts, alike: &[&CallFacts]) -> Opti
         || facts.faults_during(first.at, *at).any(|f| matches!(f.kind, FaultKind::CutStorage | FaultKind::Backend));
     // These two may be a backend's passing trouble, which only the end of the history can rule out.
     let mended = alike.last().is_some_and(|later| later.at > call.at);
-    let passing = matches!(reply.code, Code::Internal | Code::Unknown) && (!facts.ended || mended);
+    let passing = matches!(reply.code, Code::Internal | Code::Unknown) && (!facts.ran_its_course() || mended);
     let answer = match (&reply.created, first.created()) {
         _ if changed || facts.call_gaps.iter().any(|(gap, _)| *gap > first.at && gap < at) => return None,
         (Some(second), Some(original)) if second != original => {

@@ -206,3 +206,16 @@ fn a_missed_deadline_names_the_failing_call_and_is_inconclusive_with_no_cause() 
         "failed with Internal: because",
     );
 }
+
+#[test]
+fn a_call_that_was_refused_while_its_twin_succeeded_is_no_cause_of_a_missed_deadline() {
+    let verdict = |first: Code| {
+        let mut story = Story::running();
+        story.call(ControllerPublishVolume, "b", first).call(ControllerPublishVolume, "b", Code::Aborted);
+        // The second call goes out before the first is answered.
+        let [.., _, answer, second, _] = story.entries.as_mut_slice() else { unreachable!() };
+        std::mem::swap(&mut answer.event, &mut second.event);
+        story.add(Event::Deadline(Goal::Writing { pod: "1".into(), after: At(0), count: 1 })).judge().verdict
+    };
+    assert_eq!([verdict(Code::Ok), verdict(Code::Aborted)], [Verdict::Inconclusive, Verdict::Failed]);
+}

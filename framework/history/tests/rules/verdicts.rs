@@ -18,6 +18,17 @@ fn a_run_that_proves_nothing_is_inconclusive() {
 }
 
 #[test]
+fn a_run_that_was_stopped_gave_the_driver_no_time_to_put_a_passing_trouble_right() {
+    for story in [
+        Story::running().call(Method::NodeStageVolume, "a", Code::Internal),
+        Story::running().list(&[HANDLE]).list(&[]),
+    ] {
+        assert_eq!(story.judge().verdict, Verdict::Failed);
+        assert_eq!(story.add(Event::Trouble("the run was interrupted".into())).judge().verdict, Verdict::Inconclusive);
+    }
+}
+
+#[test]
 fn a_crash_voids_the_findings_near_it_but_not_earlier_ones() {
     let mut story = Story::running();
     story.read(0, &[], &[]);

@@ -37,6 +37,15 @@ fn a_requirement_turns_a_skip_into_a_failure_under_any_gate_and_another_gate_und
 }
 
 #[test]
+fn a_required_scenario_fails_for_steps_that_were_left_out_but_not_for_a_remark() {
+    for (capability, code) in [("fencing", 1), ("true-power-loss", 0)] {
+        let mut result = case("a", Passed);
+        result.judgement.lacks.push(Lack { capability: capability.into(), reason: "no".into() });
+        assert_eq!(gated(&Gate { required: vec!["a".into()], ..Gate::default() }, &[result]).exit_code(), code);
+    }
+}
+
+#[test]
 fn a_flake_is_a_flake_in_every_report_and_a_pass_in_none() {
     let rounds = [case("a", Passed), case("b", Passed), failed("a.2"), case("b.2", Passed), case("a.3", Passed)];
     let (report, how) = (report(&rounds), "1 failed, 2 passed in 3 rounds");

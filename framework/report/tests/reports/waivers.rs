@@ -84,6 +84,18 @@ fn every_report_shows_the_waivers_and_flags_one_that_is_no_longer_needed() {
 }
 
 #[test]
+fn the_drivers_gate_changes_no_outcome_in_junit() {
+    let results = [broken("a", Failed, &[Blame::Kubernetes]), broken("b", Failed, &[Blame::Driver, Blame::Kubernetes])];
+    for driver_only in [false, true] {
+        let waivers = ["scenario: a", "blame: driver"].map(waiver).join(",");
+        let report = gated(&waiving(Gate { driver_only, ..Gate::default() }, &waivers), &results);
+        let outcomes = Vec::from_iter(Written::new(&report).cases().into_iter().map(|[_, outcome, ..]| outcome));
+        assert_eq!(outcomes, ["skipped", "failure"]);
+        assert_eq!(report.exit_code(), u8::from(!driver_only));
+    }
+}
+
+#[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
     let clean = "waivers:\n  - scenario: a\n    rule: in-use\n    reason: Ticket 12\n    expires: 2030-06-15\n";
     let saved = "\u{feff}# ours\r\n---\r\nWaivers:\r\n- Scenario: A  # why\r\n  RULE: In-Use\r\n  Reason: >\r\n    Ticket\r\n    12\r\n  Expires: '2030-06-15'";

@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 pub(crate) use classes::Classes;
 use k8s_openapi::api::{core::v1::Secret, storage::v1::CSIDriver};
 use kube::Api;
-use tokio::sync::OnceCell;
+use tokio::{sync::OnceCell, task::JoinSet};
 use volquake_agent::{Request, proxy::Description};
 use volquake_cluster::{Cluster, Lab, Node, Provider, UserError, faults, snapshots};
 use volquake_history::Site;
@@ -50,6 +50,8 @@ pub(crate) struct Post {
     shared: Option<String>,
     has_snapshot_api: bool,
     has_firewall: bool,
+    /// They end with it.
+    _controllers: JoinSet<Result<()>>,
 }
 
 impl Post {
@@ -111,6 +113,7 @@ impl Rig {
             manifests.confine(&Vec::from_iter(cluster.nodes.iter().map(|node| node.name())));
         }
         self.redactor.learn(cluster.tenant.pull_secret.clone().map(String::into_bytes));
+        let mut _controllers = JoinSet::new();
         let (lines, classes, shared) = if manifests.objects.is_empty() {
             let classes = Classes::resolve(client, &cluster.tenant.id, definition).await?;
             let shared = safety::sharers(&cluster, &classes.provisioner).await?;
@@ -122,7 +125,7 @@ impl Rig {
             let mut own = definition.clone();
             own.pods.namespace = own.pods.namespace.or(cluster.consent.as_ref().map(|_| manifests.namespace.clone()));
             let lines = Lines::open(&cluster, &own, Scope { name: None, controllers: true }).await?;
-            snapshots::supply(&cluster, &manifests).await?;
+            _controllers = snapshots::supply(&cluster, &manifests).await?;
             manifests.apply(client).await?;
             (lines, Classes::resolve(client, &cluster.tenant.id, definition).await?, None)
         };
@@ -174,6 +177,7 @@ impl Rig {
             shared,
             has_snapshot_api,
             has_firewall,
+            _controllers,
         })
     }
 

@@ -49,12 +49,12 @@ pub(super) async fn wait(
         let pending = match unready_workload(client, manifests).await? {
             Some(workload) => {
                 all_ready = None;
-                match repeated_warning(client, &namespaces).await? {
-                    Some(warning) if started.elapsed() > HOPELESS * cluster.slowness => {
-                        bail!("the driver is not ready: {workload}: {warning}")
-                    }
-                    warning => Vec::from_iter([workload].into_iter().chain(warning)).join(": "),
+                if started.elapsed() > limit.min(HOPELESS) * cluster.slowness
+                    && let Some(warning) = repeated_warning(client, manifests).await?
+                {
+                    bail!("the driver is not ready: {workload}: {warning}");
                 }
+                workload
             }
             None => match registrations(cluster, lines, driver).await? {
                 Ok(nodes) => return Ok(nodes),
@@ -136,14 +136,19 @@ async fn refuse_broken_pods(client: &Client, namespace: &str) -> Result<()> {
     Ok(())
 }
 
-async fn repeated_warning(client: &Client, namespaces: &BTreeSet<&str>) -> Result<Option<String>> {
-    for namespace in namespaces {
-        let events = Api::<Event>::namespaced(client.clone(), namespace)
-            .list(&ListParams::default().fields("type=Warning"))
-            .await?;
+/// About one of the driver's workloads, or an object that is named after it as its pods are.
+async fn repeated_warning(client: &Client, manifests: &Manifests) -> Result<Option<String>> {
+    for workload in workloads(manifests) {
+        let (namespace, name) =
+            (manifests.namespace_of(workload), workload["metadata"]["name"].as_str().unwrap_or_default());
+        let fields = |selector| ListParams::default().fields(selector);
+        let mut events = Api::<Event>::namespaced(client.clone(), namespace).list(&fields("type=Warning")).await?.items;
+        events.retain(|event| event.involved_object.name.as_ref().is_some_and(|object| object.starts_with(name)));
+        let unplaced =
+            Api::<Pod>::namespaced(client.clone(), namespace).list_metadata(&fields("spec.nodeName=")).await?;
         // The scheduler says it once, and a failing probe may only mean a slow start.
         let lasting = |event: &Event| match event.reason.as_deref() {
-            Some("FailedScheduling") => true,
+            Some("FailedScheduling") => unplaced.iter().any(|pod| pod.uid() == event.involved_object.uid),
             Some("Unhealthy") => false,
             _ => event.count >= Some(5),
         };

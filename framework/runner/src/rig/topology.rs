@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Event, Node, NodeSelector, PersistentVolume, PersistentVolumeClaim};
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Api, ResourceExt, api::ListParams};
 use volquake_cluster::{
     Cluster,
     install::{TEST_LABEL, apply},
@@ -35,7 +35,7 @@ pub(super) async fn discover(
     let home = *candidates.first().ok_or_else(|| user_error!("ClientNodeName is not a node that has the driver"))?;
     let namespace = objects::new_namespace_name();
     cluster.tenant.make_namespace(client, &namespace, "restricted", serde_json::json!({TEST_LABEL: namespace})).await?;
-    let made = trial_volume(client, classes, &namespace, home, definition).await;
+    let made = trial_volume(cluster, classes, &namespace, home, definition).await;
     let affinity =
         made.context("the driver cannot provision a volume")?.spec.and_then(|spec| spec.node_affinity?.required);
 
@@ -64,7 +64,7 @@ pub(super) async fn discover(
 
 /// Returns the PV as it was, after the volume is gone again.
 async fn trial_volume(
-    client: &Client,
+    Cluster { client, slowness, .. }: &Cluster,
     classes: &Classes,
     namespace: &str,
     node: &str,
@@ -95,13 +95,13 @@ async fn trial_volume(
             ),
         }
     };
-    let volume = poll_until("a trial claim to bind", definition.timeouts.claim_provision, bound).await??;
+    let volume = poll_until("a trial claim to bind", definition.timeouts.claim_provision * *slowness, bound).await??;
     claims.delete(&spec.name, &Default::default()).await?;
     let gone = || async {
         anyhow::ensure!(volumes.get_opt(&volume.name_any()).await?.is_none(), "its PV remains");
         Ok(())
     };
-    poll_until("the trial volume to be deleted", definition.timeouts.pv_delete, gone).await?;
+    poll_until("the trial volume to be deleted", definition.timeouts.pv_delete * *slowness, gone).await?;
     Ok(volume)
 }
 

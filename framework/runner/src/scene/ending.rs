@@ -10,9 +10,9 @@ use kube::{
 use serde_json::json;
 use volquake_cluster::snapshots;
 use volquake_history::*;
+use volquake_scenario::VERIFIER;
 
-use super::{Scene, migrate::portable, objects};
-use crate::workload::VERIFIER;
+use super::{Scene, objects};
 
 /// How many volumes are read back or removed side by side.
 const AT_ONCE: usize = 16;
@@ -94,9 +94,8 @@ impl Scene<'_> {
                     && claim.life == Life::Live
                     && !facts.ordered(&Order::DeleteClaim(claim.uid.clone()), facts.now)
             };
-            let last = facts.sessions_on(name).next_back();
-            let unread = last.map_or(volume.spec.origin.is_some(), |last| !last.session.name.starts_with(VERIFIER));
-            unread && facts.claims_of(name).any(|claim| kept(claim.latest())) && facts.destruction(volume).is_none()
+            let used = volume.spec.origin.is_some() || facts.sessions_on(name).next().is_some();
+            used && facts.claims_of(name).any(|claim| kept(claim.latest())) && facts.destruction(volume).is_none()
         });
         if readable { self.verify(name, false).await } else { Ok(()) }
     }
@@ -125,7 +124,7 @@ impl Scene<'_> {
         if self.live_pvs(name).len() > 1 {
             self.wait(Goal::Unstaged(name.into())).await?;
         }
-        if state.spec.policy == Policy::Retain && state.deleted_pv.is_none() && self.live_pvs(name).is_empty() {
+        if state.spec.policy == Policy::Retain && state.reclaimer.is_none() && self.live_pvs(name).is_empty() {
             self.wait(Goal::Provisioned(name.into())).await?;
         }
         self.recorder.record(Event::Order(Order::Dispose(name.into())));
@@ -136,16 +135,11 @@ impl Scene<'_> {
                 self.global_api::<PersistentVolume>(pv.site).await?.patch(&pv.name, &Default::default(), &patch).await,
             )?;
         }
-        // A retained volume with no PV can be deleted only by giving it one again.
-        let retained = |pv: &PersistentVolume| {
-            pv.spec.as_ref().is_some_and(|spec| spec.persistent_volume_reclaim_policy.as_deref() == Some("Retain"))
-        };
-        if let Some(mut pv) = state.deleted_pv.filter(|pv| pvs.is_empty() && retained(pv)) {
-            (pv.metadata, pv.status) = (portable(&pv.metadata), None);
-            pv.spec.get_or_insert_default().persistent_volume_reclaim_policy = Some("Delete".into());
+        if let Some(pv) = state.reclaimer.filter(|_| pvs.is_empty()) {
             let made = self.global_api::<PersistentVolume>(state.site).await?.create(&Default::default(), &pv).await?;
             self.wait(Goal::PvJudged(made.metadata.uid.unwrap_or_default())).await?;
         }
+        self.owe_reclaim(name, None).await?;
         let sites = self.state.lock().sites.clone();
         for site in sites {
             self.delete_claim_in(site, name).await?;

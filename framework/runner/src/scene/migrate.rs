@@ -78,6 +78,7 @@ impl Scene<'_> {
         {
             self.wait(Goal::PvGone(uid)).await?;
         }
-        self.create_claim(*site, &claim).await
+        self.create_claim(*site, &claim).await?;
+        self.owe_reclaim(name, None).await
     }
 }

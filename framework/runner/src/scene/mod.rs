@@ -23,6 +23,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Resource};
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::{sync::watch, time::Instant};
 use volquake_agent::Wire;
 use volquake_cluster::{Node, Undo, install::TEST_LABEL};
 use volquake_history::*;
@@ -54,7 +55,9 @@ pub(crate) struct Scene<'a> {
     on_step: &'a (dyn Fn(&str, usize) + Sync),
     state: Mutex<State>,
     /// When the rules may next run during a wait.
-    next_judgement: Mutex<tokio::time::Instant>,
+    next_judgement: Mutex<Instant>,
+    /// When the newest of the backend's periodic lists that succeeded began.
+    listed: watch::Sender<Instant>,
 }
 
 /// What the steps have made, as far as the history does not say.
@@ -128,7 +131,8 @@ impl<'a> Scene<'a> {
             lacks,
             on_step,
             state: Mutex::default(),
-            next_judgement: Mutex::new(tokio::time::Instant::now()),
+            next_judgement: Mutex::new(Instant::now()),
+            listed: watch::Sender::new(Instant::now()),
         }
     }
 

@@ -7,7 +7,7 @@ use volquake_history::{Event, FaultKind, Goal, Hook, Lack, Method};
 use volquake_scenario::{Plugin, Step, Trap};
 
 use super::Scene;
-use volquake_cluster::{Undo, install::ignore_missing};
+use volquake_cluster::install::ignore_missing;
 
 impl Scene<'_> {
     /// Kills the plugin's process, or deletes its pod as a rolling update does. Returns once it listens again.
@@ -50,14 +50,7 @@ impl Scene<'_> {
         // A backend of ours ends with its lab, and its faults with it.
         let stop =
             self.definition().hooks.get(&hook).map(|[_, stop]| stop).filter(|_| self.rig.subject.backend.is_none());
-        let undo = stop.map(|stop| {
-            let setting = [
-                "env".into(),
-                format!("--chdir={}", stop.folder.display()),
-                format!("KUBECONFIG={}", self.rig.first().cluster.kubeconfig.display()),
-            ];
-            Undo::Command([setting.as_slice(), &stop.argv].concat())
-        });
+        let undo = stop.map(|stop| crate::subject::for_clean_up(stop, &self.rig.first().cluster.kubeconfig));
         self.begin_fault(FaultKind::Backend, &hook.to_string(), Some((Step::HealBackend(hook), undo))).await?;
         self.run_hook(hook, false).await
     }

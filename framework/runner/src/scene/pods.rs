@@ -7,13 +7,13 @@ use serde_json::json;
 use volquake_agent::{Request, workload::Op};
 use volquake_cluster::install::{apply, ignore_missing};
 use volquake_history::*;
-use volquake_scenario::{Capability, NewPod, Role, Step};
+use volquake_scenario::{Capability, NewPod, Role, Step, VERIFIER};
 
 use super::{
     Scene,
     objects::{self, PodSettings},
 };
-use crate::workload::{VERIFIER, WRITES};
+use crate::workload::WRITES;
 
 impl Scene<'_> {
     pub(super) async fn start_pod(&self, pod: &NewPod) -> Result<()> {
@@ -178,9 +178,11 @@ impl Scene<'_> {
 
     /// Waits for a full unstage, then reads the volume in a new pod. With `stop`, that pod is gone on return.
     pub(super) async fn verify(&self, name: &str, stop: bool) -> Result<()> {
-        // A detach takes two of the kubelet's reports, and is worth them only if the driver hears of it.
-        let hears = self.rig.lacks(Capability::Attach).is_none();
-        self.wait(if hears { Goal::Unstaged(name.into()) } else { Goal::Unmounted(name.into()) }).await?;
+        // A detach takes two of the kubelet's reports. It is worth them if the driver hears of it, or if calls were
+        // missed, so that nothing else proves the unstage.
+        let detach =
+            self.rig.lacks(Capability::Attach).is_none() || self.recorder.read(|facts| !facts.call_gaps.is_empty());
+        self.wait(if detach { Goal::Unstaged(name.into()) } else { Goal::Unmounted(name.into()) }).await?;
         let volume = self.volume(name)?;
         let last =
             self.recorder.read(|facts| facts.sessions_on(name).next_back().map(|last| last.session.node.clone()));

@@ -15,8 +15,7 @@ impl Scene<'_> {
         async move {
             for step in steps {
                 if let Step::IfCapable { needs, steps } = step {
-                    let needs = needs.iter().copied().chain(steps.iter().flat_map(Step::needs));
-                    match needs.filter_map(self.lacks).next() {
+                    match Step::conditions(needs, steps).find_map(self.lacks) {
                         Some(lack) => _ = self.recorder.record(Event::LeftOut(lack)),
                         None => self.perform(steps).await?,
                     }

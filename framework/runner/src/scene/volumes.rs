@@ -4,12 +4,15 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, ResourceExt, api::Patch};
 use serde_json::json;
-use volquake_cluster::{install::apply, snapshots};
+use volquake_cluster::{
+    Undo,
+    install::{apply, ignore_missing},
+    snapshots,
+};
 use volquake_history::*;
 use volquake_scenario::{BYSTANDER, NewClaim, Role, Withheld};
 
 use super::{Scene, objects};
-use volquake_cluster::install::ignore_missing;
 
 #[derive(Clone)]
 pub(super) struct VolumeState {
@@ -20,8 +23,15 @@ pub(super) struct VolumeState {
     /// The cluster that it was made in, or last imported into.
     pub site: Site,
     pub exported: Option<(PersistentVolume, PersistentVolumeClaim)>,
-    /// Its PV as it was when a step deleted it.
-    pub deleted_pv: Option<PersistentVolume>,
+    /// While it is retained with no PV, one that would have it deleted.
+    pub reclaimer: Option<PersistentVolume>,
+}
+
+/// A retained volume with no PV can be deleted only by giving it one again.
+fn reclaimer(mut pv: PersistentVolume) -> Option<PersistentVolume> {
+    (pv.metadata, pv.status) = (super::migrate::portable(&pv.metadata), None);
+    let policy = pv.spec.as_mut()?.persistent_volume_reclaim_policy.replace("Delete".into())?;
+    (policy == "Retain").then_some(pv)
 }
 
 impl Scene<'_> {
@@ -51,7 +61,7 @@ impl Scene<'_> {
         let sub_path = source.as_ref().is_some_and(|source| source.sub_path);
         source.inspect(|source| self.workloads.inherit_slots(&spec.name, &source.spec.name));
         let state =
-            VolumeState { spec: spec.clone(), bytes, sub_path, site: Site::First, exported: None, deleted_pv: None };
+            VolumeState { spec: spec.clone(), bytes, sub_path, site: Site::First, exported: None, reclaimer: None };
         let shared = spec.access == Access::ReadWriteOnce
             && spec.class == Supply::Driver
             && self.definition().required_access_modes.contains("ReadWriteMany");
@@ -128,8 +138,7 @@ impl Scene<'_> {
         let api = self.global_api::<PersistentVolume>(site).await?;
         let own = self.recorder.read(|facts| facts.pv_named(&self.pv_name(name)).cloned());
         for pv in self.live_pvs(name).into_iter().filter(|pv| pv.site == site).chain(own) {
-            let saved = api.get_opt(&pv.name).await?;
-            self.update_volume(name, |volume| volume.deleted_pv = saved);
+            self.owe_reclaim(name, api.get_opt(&pv.name).await?.and_then(reclaimer)).await?;
             ignore_missing(api.delete(&pv.name, &Default::default()).await)?;
             if force {
                 self.unprotect(&api, &pv.name, pv.uid, "kubernetes.io/pv-protection").await?;
@@ -137,6 +146,18 @@ impl Scene<'_> {
                 self.wait(Goal::PvGone(pv.uid)).await?;
             }
         }
+        Ok(())
+    }
+
+    /// Saves the PV that the volume needs in order to be deleted, also for a clean-up, or with none forgets it.
+    pub(super) async fn owe_reclaim(&self, name: &str, pv: Option<PersistentVolume>) -> Result<()> {
+        let Ok(state) = self.volume(name) else { return Ok(()) };
+        for (pv, owed) in [(&state.reclaimer, false), (&pv, true)] {
+            if let Some(pv) = pv.as_ref().filter(|_| state.spec.class == Supply::Driver) {
+                self.rig.lab.journal(&Undo::Reclaim(serde_json::to_string(pv)?), owed).await?;
+            }
+        }
+        self.update_volume(name, |volume| volume.reclaimer = pv);
         Ok(())
     }
 

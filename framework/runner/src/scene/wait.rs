@@ -15,6 +15,8 @@ const CHECK_EVERY: Duration = Duration::from_millis(500);
 /// How often to ask for what announces no change: pod folders, devices and the backend's list.
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 const INVENTORY_EVERY: Duration = Duration::from_secs(1);
+/// How long the backend's list may keep failing.
+const INVENTORY_LIMIT: Duration = Duration::from_secs(20);
 /// No setting shortens the pod garbage collector's period, or a client's back-off after it was cut off.
 const KUBERNETES_DELAYS: Duration = Duration::from_secs(50);
 /// The kubelet's longest pause before it tries a volume again. Until then, it doubles with each failure.
@@ -98,9 +100,10 @@ impl Scene<'_> {
     }
 
     async fn wait_until(&self, goal: Goal, is_met: fn(&Goal, &Facts) -> bool, limit: Option<Duration>) -> Result<()> {
+        let needs_list = matches!(goal, Goal::Reclaimed(_) | Goal::Empty);
         let needs_probes = match &goal {
             Goal::Bound(name) => self.volume(name)?.spec.class == Supply::HostPath,
-            _ => matches!(goal, Goal::CleanedUp(_) | Goal::Reclaimed(_) | Goal::Expanded { .. } | Goal::Empty),
+            _ => needs_list || matches!(goal, Goal::CleanedUp(_) | Goal::Expanded { .. }),
         };
         let on_writes = matches!(goal, Goal::Writing { .. } | Goal::Decided { .. });
         let mut changes = if on_writes { self.recorder.changes_and_writes() } else { self.recorder.changes() };
@@ -113,7 +116,9 @@ impl Scene<'_> {
                 if let Goal::Expanded { volume, .. } = &goal {
                     self.measure_volume(volume).await;
                 }
-                take_inventory(self.rig, &self.recorder).await?;
+                if needs_list {
+                    self.await_inventory().await?;
+                }
                 (met, next_probe) = (self.recorder.read(|facts| is_met(&goal, facts)), Instant::now() + PROBE_EVERY);
             }
             if met {
@@ -182,12 +187,22 @@ impl Scene<'_> {
         self.survey_folders().await
     }
 
+    /// A backend may limit how often it is asked. If this list fails, the next of [`Self::watch_backend`] serves.
+    async fn await_inventory(&self) -> Result<()> {
+        let (started, mut listed) = (Instant::now(), self.listed.subscribe());
+        let Err(error) = take_inventory(self.rig, &self.recorder).await else { return Ok(()) };
+        let next = listed.wait_for(|began| *began > started);
+        tokio::time::timeout(INVENTORY_LIMIT, next).await.map(drop).map_err(|_| error)
+    }
+
     /// Lists the backend's volumes for as long as it runs, so that a volume's end has a time.
     pub(super) async fn watch_backend(&self) {
         loop {
             let started = Instant::now();
             // A failure here proves nothing. One that matters comes again when a wait asks.
-            let _ = take_inventory(self.rig, &self.recorder).await;
+            if take_inventory(self.rig, &self.recorder).await.is_ok() {
+                self.listed.send_replace(started);
+            }
             tokio::time::sleep(INVENTORY_EVERY.max(started.elapsed() * 4)).await;
         }
     }

@@ -27,7 +27,6 @@ pub struct DriverDefinition {
     pub filesystems: BTreeSet<String>,
     pub required_mount_options: BTreeSet<String>,
     pub required_access_modes: BTreeSet<String>,
-    pub topology_keys: BTreeSet<String>,
     /// The only node that may run test pods.
     pub client_node: Option<String>,
     pub timeouts: Timeouts,

@@ -60,17 +60,10 @@ fn read(source: &Source) -> Result<DriverDefinition> {
         ["DriverInfo", "StorageClass", "SnapshotClass", "Timeouts", "ClientNodeName", "Volquake"],
         &["ShortName", "VolumeAttributesClass", "GroupSnapshotClass", "InlineVolumes", "NodeSelectors"],
     )?;
-    let [name, capabilities, sizes, filesystems, mount_options, access_modes, topology_keys] = info.fields(
-        [
-            "Name",
-            "Capabilities",
-            "SupportedSizeRange",
-            "SupportedFsType",
-            "RequiredMountOption",
-            "RequiredAccessModes",
-            "TopologyKeys",
-        ],
+    let [name, capabilities, sizes, filesystems, mount_options, access_modes] = info.fields(
+        ["Name", "Capabilities", "SupportedSizeRange", "SupportedFsType", "RequiredMountOption", "RequiredAccessModes"],
         &[
+            "TopologyKeys",
             "InTreePluginName",
             "FeatureTag",
             "TestTags",
@@ -105,7 +98,6 @@ fn read(source: &Source) -> Result<DriverDefinition> {
         filesystems: filesystems.set()?.iter().map(|name| name.to_lowercase()).collect(),
         required_mount_options: mount_options.set()?,
         required_access_modes: access_modes.set()?,
-        topology_keys: topology_keys.set()?,
         client_node: client_node.text()?,
         timeouts: read_timeouts(&timeouts)?,
         fencing: fencing.flag()?,

@@ -15,6 +15,8 @@ use crate::Capability;
 
 /// The name of the volume, and of its pod, that rides along in every scenario.
 pub const BYSTANDER: &str = "bystander";
+/// The start of the names of pods that read a volume back and write nothing.
+pub const VERIFIER: &str = "verify-";
 
 /// A node, by its part in the scenario.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize, JsonSchema)]

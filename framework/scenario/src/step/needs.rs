@@ -5,6 +5,11 @@ use volquake_history::{Access, Hook, Method, Site, Supply};
 use crate::*;
 
 impl Step {
+    /// All that an `if-capable` with these `needs` and `steps` takes.
+    pub fn conditions(needs: &[Capability], steps: &[Step]) -> impl Iterator<Item = Capability> {
+        needs.iter().copied().chain(steps.iter().flat_map(Step::needs))
+    }
+
     /// The node that the step names.
     pub fn node(&self) -> Option<Role> {
         use Step::*;
