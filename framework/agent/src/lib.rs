@@ -4,6 +4,7 @@
 //! and then belongs to it: when the connection closes, whatever it set up is undone.
 
 mod client;
+mod fsck;
 mod mux;
 mod probe;
 mod protocol;

@@ -101,9 +101,7 @@ pub(crate) fn can_send(address: SocketAddr) -> Result<bool> {
     }
 }
 
-/// `e2fsck -n` changes nothing, and shares the device's cache with the mount, so it sees an idle filesystem as it is.
 pub(crate) async fn check_filesystem(path: &Path) -> Result<FsCheck> {
-    const ERRORS_LEFT: i32 = 4;
     let table = mount_table()?;
     let mount = table.iter().rfind(|mount| mount.mount_point == path).context("nothing is mounted there")?;
     let Some(device) =
@@ -111,17 +109,5 @@ pub(crate) async fn check_filesystem(path: &Path) -> Result<FsCheck> {
     else {
         return Ok(FsCheck::Unsupported);
     };
-    let output = match tokio::process::Command::new("e2fsck").args(["-fn", device]).output().await {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(FsCheck::Unsupported),
-        output => output?,
-    };
-    let text = String::from_utf8_lossy(&output.stdout);
-    let problems =
-        text.lines().filter(|line| !line.is_empty() && !line.starts_with("Pass ") && !line.starts_with("Warning"));
-    Ok(match output.status.code() {
-        Some(0) => FsCheck::Clean,
-        // Any other code, such as that for a feature too new for this e2fsck, is no verdict.
-        Some(ERRORS_LEFT) => FsCheck::Errors(problems.take(4).collect::<Vec<_>>().join(" ")),
-        _ => FsCheck::Unsupported,
-    })
+    crate::fsck::check(device).await
 }

@@ -215,7 +215,12 @@ fn read_one(path: &Path, sources: &Sources, cache: &Cache) -> Result<Vec<Value>>
     } else {
         return Ok(yaml::Source::read_up_to(path, yaml::MAX_MANIFEST_BYTES)?.objects()?);
     };
-    Ok(yaml::Source::new("its rendered manifests", &rendered).objects()?)
+    let mut objects = yaml::Source::new("its rendered manifests", &rendered).objects()?;
+    // A chart's other hooks upgrade or remove the driver.
+    objects.retain(|object| {
+        object["metadata"]["annotations"]["helm.sh/hook"].as_str().is_none_or(|hooks| hooks.contains("-install"))
+    });
+    Ok(objects)
 }
 
 /// A NodeSelector that admits exactly these nodes.

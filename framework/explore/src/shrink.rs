@@ -6,6 +6,8 @@ const MOST_ATTEMPTS: usize = 30;
 /// An attempt that succeeds makes those beside it needless.
 const ATTEMPTS_AT_ONCE: usize = 2;
 const REPEATS: usize = 5;
+/// Repeats of which none broke the rule.
+const NEVER_AGAIN: (usize, usize) = (REPEATS, 0);
 /// Waits make a plan repeatable, so one of at most this many steps keeps them.
 const SHORT: usize = 8;
 
@@ -79,7 +81,8 @@ impl Shrinker {
     }
 
     fn candidate(&self) -> Option<&Plan> {
-        self.candidates.iter().find(|plan| self.tried.len() < MOST_ATTEMPTS && !self.tried.contains(plan))
+        let may_try = self.tried.len() < MOST_ATTEMPTS || self.repeats == NEVER_AGAIN;
+        self.candidates.iter().find(|plan| may_try && !self.tried.contains(plan))
     }
 
     pub fn is_done(&self) -> bool {
@@ -108,15 +111,14 @@ impl Shrinker {
     /// Takes in as much of a plan as was run. Returns whether it broke the rule, and is now the best or a repeat of it.
     pub fn take(&mut self, plan: Plan, broke: bool) -> bool {
         self.running -= 1;
-        let never_again = (REPEATS, 0);
         if self.repeats_started > self.repeats.0 {
             self.repeats = (self.repeats.0 + 1, self.repeats.1 + usize::from(broke));
-            if self.repeats == never_again {
+            if self.repeats == NEVER_AGAIN {
                 self.candidates = with_a_past(&self.best.moves);
             }
             return broke;
         }
-        let better = broke && (plan.steps() < self.best.steps() || self.repeats == never_again);
+        let better = broke && (plan.steps() < self.best.steps() || self.repeats == NEVER_AGAIN);
         if better {
             self.adopt(plan);
         }

@@ -14,10 +14,12 @@ const SHORTEST: usize = 5;
 pub(crate) struct Redactor(RwLock<(BTreeSet<String>, Option<Regex>)>);
 
 impl Redactor {
-    /// Learns the values of a Secret object.
-    pub(crate) fn learn_secret(&self, secret: &Value) {
+    /// Learns the values of Secret objects. Helm's records of releases are large and compressed, and no driver reads them.
+    pub(crate) fn learn_secrets<'a>(&self, secrets: impl IntoIterator<Item = &'a Value>) {
+        let secrets = Vec::from_iter(secrets.into_iter().filter(|secret| secret["type"] != "helm.sh/release.v1"));
         let values = |key: &str| {
-            secret[key].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str()).collect::<Vec<_>>()
+            let maps = secrets.iter().filter_map(|secret| secret[key].as_object());
+            Vec::from_iter(maps.flatten().filter_map(|(_, value)| value.as_str()))
         };
         let decoded = values("data").into_iter().filter_map(|value| BASE64_STANDARD.decode(value).ok());
         self.learn(decoded.chain(values("stringData").into_iter().map(Vec::from)));
@@ -60,9 +62,10 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_in_each_form_that_a_log_would_show() {
         let redactor = Redactor::default();
-        redactor.learn_secret(
-            &serde_json::json!({"data": {"a": "aHVudGVyMg=="}, "stringData": {"b": "p\"a.ss\nsecond line", "c": "no"}}),
-        );
+        redactor.learn_secrets(&[
+            serde_json::json!({"data": {"a": "aHVudGVyMg=="}}),
+            serde_json::json!({"stringData": {"b": "p\"a.ss\nsecond line", "c": "no"}}),
+        ]);
         let log = r#"hunter2 aHVudGVyMg== {"b":"p\"a.ss\nsecond line"} second line, no p"aXss"#;
         assert_eq!(redactor.text(log), r#"[redacted] [redacted] {"b":"[redacted]"} [redacted], no p"aXss"#);
     }

@@ -17,7 +17,7 @@ use volquake_history::{Judgement, Lack, Verdict, judge, measure};
 use volquake_report::{CaseResult, HISTORY_FILE, LOG_FOLDER, Progress};
 use volquake_scenario::{Capability, DriverDefinition, Scenario};
 
-use crate::{Rig, Subject, recorder::Recorder, scene::Scene};
+use crate::{Rig, Subject, boots::Boots, recorder::Recorder, scene::Scene};
 
 pub struct Job {
     /// The name of its result, and of its folder in the report.
@@ -98,14 +98,22 @@ pub fn lacks(
         .collect()
 }
 
+/// Equal only to itself.
+struct Same(Arc<Subject>);
+
+impl PartialEq for Same {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 struct Run<'a> {
     settings: &'a Settings,
     agenda: &'a Agenda<'a>,
     finished: Notify,
     progress: &'a (dyn Fn(Progress) + Sync),
     outcome: Mutex<Outcome>,
-    /// Each boot, with its error. The other jobs of a driver that has only ever failed to boot do not try again.
-    boots: Mutex<Vec<(Arc<Subject>, Option<String>)>>,
+    boots: Boots<Same>,
 }
 
 /// Runs the jobs, and reports each result to `progress`. A job that an interruption keeps from starting has none.
@@ -165,10 +173,13 @@ impl Run<'_> {
             match (self.agenda)(rig.as_ref().map(|rig| Booted { subject: &rig.subject, lacks: lacks(rig) })) {
                 Next::Run(job) => return Some(job),
                 Next::Boot(subject) => {
-                    let booted = self.boot(&subject, rig).await;
-                    booted
-                        .inspect_err(|error| _ = self.outcome.lock().boot_error.get_or_insert(format!("{error:#}")))
-                        .ok()?;
+                    let Err(error) = self.boot(&subject, rig).await else { continue };
+                    self.retire(rig.take()).await;
+                    if let Some(reason) = self.boots.hopeless(&Same(subject)).await {
+                        self.outcome.lock().boot_error.get_or_insert(reason);
+                        break;
+                    }
+                    tracing::warn!("a cluster did not boot: {error:#}");
                 }
                 Next::Wait => self.settings.interrupted.run_until_cancelled(finished).await?,
                 Next::Stop => break,
@@ -186,16 +197,9 @@ impl Run<'_> {
         CaseResult::new(&job.name, &job.scenario.tags, judgement)
     }
 
-    /// Why its first boot failed, if every one has.
-    fn never_booted(&self, subject: &Arc<Subject>) -> Option<String> {
-        let boots = self.boots.lock();
-        let mut errors = boots.iter().filter(|(booted, _)| Arc::ptr_eq(booted, subject)).map(|(_, error)| error);
-        errors.next()?.clone().filter(|_| errors.all(Option::is_some))
-    }
-
     async fn boot<'r>(&self, subject: &Arc<Subject>, slot: &'r mut Option<Rig>) -> Result<&'r Rig> {
         if slot.is_none() {
-            if let Some(reason) = self.never_booted(subject) {
+            if let Some(reason) = self.boots.hopeless(&Same(subject.clone())).await {
                 anyhow::bail!("not run: {}", reason.lines().next().unwrap_or_default());
             }
             let boot = async {
@@ -203,10 +207,9 @@ impl Run<'_> {
                     Rig::new(self.settings.provider.as_ref(), subject.clone(), self.settings.image.clone()).await?;
                 slot.insert(rig).boot().await
             };
-            let booted = self.settings.interrupted.run_until_cancelled(boot).await;
-            let booted = booted.unwrap_or_else(|| Err(anyhow::anyhow!("the run was interrupted")));
-            self.boots.lock().push((subject.clone(), booted.as_ref().err().map(|error| format!("{error:#}"))));
-            booted.inspect_err(|error| {
+            let booted =
+                self.settings.interrupted.run_until_cancelled(self.boots.record(Same(subject.clone()), boot)).await;
+            booted.unwrap_or_else(|| Err(anyhow::anyhow!("the run was interrupted"))).inspect_err(|error| {
                 if error.is::<UserError>() {
                     self.outcome.lock().user_error = Some(format!("{error:#}"));
                 }

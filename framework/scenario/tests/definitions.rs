@@ -87,6 +87,13 @@ fn a_class_file_is_found_beside_the_definition_and_a_command_may_have_braces() {
 }
 
 #[test]
+fn a_command_keeps_an_empty_argument() {
+    let text = format!("{HEAD}Volquake:\n  ListVolumes: [tool, --prefix, '', list]");
+    let definition = DriverDefinition::parse(&Source::new("d.yaml", &text)).unwrap();
+    assert_eq!(definition.list_volumes.unwrap().argv, ["tool", "--prefix", "", "list"]);
+}
+
+#[test]
 fn a_manifests_file_mode_is_octal() {
     let text = "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: p}, defaultMode: 0644, mode: '0644'}";
     let objects = Source::new("m.yaml", text).objects().unwrap();

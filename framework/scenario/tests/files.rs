@@ -30,6 +30,7 @@ fn every_way_of_saving_gives_the_same_scenario() {
         format!("# note\n---\n{CLEAN}...\n---\n"),
         CLEAN.replace("sub-path", "subPath").replace("title", "Title").replace("stop-kubelet", "STOP_KUBELET"),
         CLEAN.replace("name: data", "name: &v data").replace("volume: data", "<<: {volume: *v}"),
+        CLEAN.replace("volume: data", "<<: {<<: {volume: data}}"),
         CLEAN.replace("[Disruptive]", "['[Disruptive]']"),
         CLEAN.replace("kubelet: a", "kubelet: A"),
         serde_json::to_string_pretty(&clean[0]).unwrap(),

@@ -6,6 +6,7 @@ use std::{
     fs::File,
     mem::MaybeUninit,
     os::{
+        fd::OwnedFd,
         linux::net::SocketAddrExt,
         unix::{
             fs::{FileTypeExt, MetadataExt},
@@ -21,6 +22,7 @@ use anyhow::{Context, Result};
 use procfs::process::{FDTarget, Process};
 use rustix::{
     fs::{RenameFlags, inotify, renameat_with},
+    io::Errno,
     process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open},
 };
 use tokio::{
@@ -169,16 +171,20 @@ async fn evict_clients(place: &Place) -> Result<bool> {
         })
         .map(|entry| entry.inode)
         .collect();
-    let handle = pidfd_open(pid, PidfdFlags::empty())?;
     let mut late = false;
-    for open in process.fd()?.flatten() {
-        if matches!(open.target, FDTarget::Socket(inode) if accepted.contains(&inode))
-            && let Ok(connection) = pidfd_getfd(&handle, open.fd, PidfdGetfdFlags::empty())
-            && rustix::net::sockopt::socket_peercred(&connection)
-                .is_ok_and(|client| client.pid != rustix::process::getpid())
-        {
-            late |= rustix::net::shutdown(&connection, rustix::net::Shutdown::Both).is_ok();
-        }
+    let is_accepted = |target: &FDTarget| matches!(target, FDTarget::Socket(inode) if accepted.contains(inode));
+    let is_ours = |connection: &OwnedFd| {
+        rustix::net::sockopt::socket_peercred(connection).is_ok_and(|client| client.pid == rustix::process::getpid())
+    };
+    for open in process.fd()?.flatten().filter(|open| is_accepted(&open.target)) {
+        let handle = pidfd_open(pid, PidfdFlags::empty());
+        late |= match handle.and_then(|handle| pidfd_getfd(handle, open.fd, PidfdGetfdFlags::empty())) {
+            Ok(connection) => {
+                !is_ours(&connection) && rustix::net::shutdown(&connection, rustix::net::Shutdown::Both).is_ok()
+            }
+            // The connection stays, and its calls will be missed.
+            Err(error) => [Errno::NOSYS, Errno::PERM].contains(&error),
+        };
     }
     Ok(late)
 }

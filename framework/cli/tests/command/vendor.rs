@@ -68,6 +68,10 @@ fn a_helm_chart_reaches_a_backend_outside_through_an_allowed_network_that_limits
     let (bench, cache) = (Bench::new(), Cache::open());
     let (_, environment) = vendor(&bench, "chart/templates/driver.yaml", "{{ .Values.backend }}");
     bench.write("chart/Chart.yaml", "{apiVersion: v2, name: vendor, version: 1.0.0}");
+    // Its kind does not exist, so the run would fail if it were applied.
+    let uninstaller =
+        "{apiVersion: v1, kind: Uninstaller, metadata: {name: x, annotations: {helm.sh/hook: pre-delete}}}";
+    bench.write("chart/templates/uninstall.yaml", uninstaller);
     bench.write("values.yaml", "backend: 192.0.2.1:10809");
     // The rest runs in a network namespace of its own, where nothing can be downloaded.
     volquake_cluster::init_tls();

@@ -22,7 +22,7 @@ use volquake_history::{Event, Life};
 use volquake_scenario::DriverDefinition;
 
 use super::{Line, PluginPod, Shared, keep_open, sockets};
-use crate::observe;
+use crate::{NOT_ENDED, observe};
 
 const DESCRIBE_LIMIT: Duration = Duration::from_secs(120);
 
@@ -70,8 +70,9 @@ pub(super) async fn start(
 
     let (listed, first_list) = oneshot::channel();
     let task = AbortOnDropHandle::new(tokio::spawn(async move {
-        let mut events =
-            watcher(pods, watcher::Config::default().labels(&selector)).backoff(volquake_cluster::Steady).boxed();
+        // A pod that was evicted stays in the API beside its successor.
+        let config = watcher::Config::default().labels(&selector).fields(NOT_ENDED);
+        let mut events = watcher(pods, config).backoff(volquake_cluster::Steady).boxed();
         let (mut tracker, mut listed) = (observe::Tracker::default(), Some(listed));
         while let Some(event) = events.next().await {
             let settled = matches!(event, Err(_) | Ok(watcher::Event::InitDone));

@@ -65,7 +65,7 @@ impl Rig {
     /// Makes the lab. Its first cluster boots in [`Rig::boot`].
     pub async fn new(provider: &dyn Provider, subject: Arc<Subject>, image: String) -> Result<Self> {
         let redactor = Arc::new(Redactor::default());
-        subject.manifests.of_kind("Secret").for_each(|secret| redactor.learn_secret(secret));
+        redactor.learn_secrets(subject.manifests.of_kind("Secret"));
         let lab = provider.lab(subject.backend.as_ref(), &subject.controller).await?;
         Ok(Rig { subject, lab, redactor, image, posts: Default::default() })
     }
@@ -139,9 +139,8 @@ impl Rig {
             .chain(classes.secret_namespaces())
             .collect::<BTreeSet<_>>()
         {
-            for secret in Api::<Secret>::namespaced(client.clone(), &namespace).list(&Default::default()).await? {
-                self.redactor.learn_secret(&serde_json::to_value(secret)?);
-            }
+            let secrets = Api::<Secret>::namespaced(client.clone(), &namespace).list(&Default::default()).await?;
+            self.redactor.learn_secrets(&Vec::from_iter(secrets.iter().map(|secret| serde_json::json!(secret))));
         }
         let mut plugins = Vec::new();
         for line in lines.current() {

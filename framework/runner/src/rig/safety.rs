@@ -12,7 +12,7 @@ use volquake_cluster::{
     user_error,
 };
 
-use crate::calls::Lines;
+use crate::{NOT_ENDED, calls::Lines};
 
 fn guards(cluster: &Cluster, risk: Risk) -> bool {
     cluster.consent.as_ref().is_some_and(|consent| consent.nodes.is_some() && !consent.risks.contains(&risk))
@@ -38,8 +38,7 @@ pub(crate) async fn check_node(cluster: &Cluster, lines: &Lines, node: &str) -> 
     if !guards(cluster, Risk::Workloads) {
         return Ok(());
     }
-    let running =
-        ListParams::default().fields(&format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"));
+    let running = ListParams::default().fields(&format!("spec.nodeName={node},{NOT_ENDED}"));
     let (pods, ours, driver) = (
         Api::<Pod>::all(cluster.client.clone()).list_metadata(&running).await?,
         own_namespaces(cluster).await?,

@@ -176,6 +176,24 @@ impl Scene<'_> {
         self.end_fault(FaultKind::Flood, name, Some(&Step::Calm(name.into()))).await
     }
 
+    /// A scenario that waits for the unstage of a running pod's volume is wrong, and Kubernetes would get the blame.
+    pub(super) fn refuse_if_in_use(&self, volume: &str) -> Result<()> {
+        use FaultKind::{CutApi, DeleteNode, Freeze, OutOfService, PowerOff};
+        let user = self.recorder.read(|facts| {
+            let stays = |pod: &&Pod| {
+                let evicts = |node: &String| {
+                    facts.node_suffered(node, &[PowerOff, Freeze, CutApi, OutOfService, DeleteNode], At(0), facts.now)
+                };
+                let deleted = [Order::DeletePod, Order::ForceDeletePod]
+                    .map(|order| facts.ordered(&order(pod.uid.clone()), facts.now));
+                pod.life == Life::Live && !deleted.contains(&true) && !pod.node.as_ref().is_some_and(evicts)
+            };
+            let mut pods = facts.sessions_on(volume).filter_map(|session| facts.pods.get(&session.session.pod));
+            pods.find_map(|pod| Some(pod.latest()).filter(stays)).map(|pod| pod.name.clone())
+        });
+        user.map_or(Ok(()), |pod| Err(anyhow::anyhow!("pod {pod} still uses the volume; stop it in an earlier step")))
+    }
+
     /// Waits for a full unstage, then reads the volume in a new pod. With `stop`, that pod is gone on return.
     pub(super) async fn verify(&self, name: &str, stop: bool) -> Result<()> {
         // A detach takes two of the kubelet's reports. It is worth them if the driver hears of it, or if calls were

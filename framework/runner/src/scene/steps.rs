@@ -56,7 +56,10 @@ impl Scene<'_> {
             Import(import) => self.import(import).await,
             Snapshot { name, volume } => self.snapshot(name, volume).await,
             Expand(volume) => self.expand(volume).await,
-            Verify(volume) => self.verify(volume, true).await,
+            Verify(volume) => {
+                self.refuse_if_in_use(volume)?;
+                self.verify(volume, true).await
+            }
 
             StartPod(pod) => self.start_pod(pod).await,
             StopPod(pod) => self.stop_pod(pod).await,
@@ -197,7 +200,7 @@ impl Scene<'_> {
                 Goal::Warned { uid: self.uid_of(&name)?, name, after: self.last_fault(|_| true), times }
             }
             Wait::Elapsed(time) => return self.let_pass(time).await,
-            Wait::Unstaged(volume) => Goal::Unstaged(volume),
+            Wait::Unstaged(volume) => self.refuse_if_in_use(&volume).map(|()| Goal::Unstaged(volume))?,
             Wait::Released(volume) => Goal::Released(volume),
             Wait::Reclaimed(volume) => Goal::Reclaimed(volume),
             Wait::Expanded(volume) => Goal::Expanded { bytes: self.volume(&volume)?.bytes, volume },

@@ -190,9 +190,12 @@ impl Scene<'_> {
     /// A backend may limit how often it is asked. If this list fails, the next of [`Self::watch_backend`] serves.
     async fn await_inventory(&self) -> Result<()> {
         let (started, mut listed) = (Instant::now(), self.listed.subscribe());
-        let Err(error) = take_inventory(self.rig, &self.recorder).await else { return Ok(()) };
-        let next = listed.wait_for(|began| *began > started);
-        tokio::time::timeout(INVENTORY_LIMIT, next).await.map(drop).map_err(|_| error)
+        if take_inventory(self.rig, &self.recorder).await.is_ok()
+            || tokio::time::timeout(INVENTORY_LIMIT, listed.wait_for(|began| *began > started)).await.is_ok()
+        {
+            return Ok(());
+        }
+        take_inventory(self.rig, &self.recorder).await
     }
 
     /// Lists the backend's volumes for as long as it runs, so that a volume's end has a time.

@@ -92,7 +92,11 @@ impl<'a> Field<'a> {
 
     pub(super) fn words(&self) -> Result<Vec<String>> {
         let items = self.value.as_array().map_or(std::slice::from_ref(self.value), Vec::as_slice);
-        items.iter().filter_map(|value| Field { value, path: self.path.clone(), ..*self }.text().transpose()).collect()
+        let word = |value: &'a Value| match value.as_str() {
+            Some(word) if self.value.is_array() => Some(Ok(word.to_owned())),
+            _ => Field { value, path: self.path.clone(), ..*self }.text().transpose(),
+        };
+        items.iter().filter_map(word).collect()
     }
 
     /// The members of a set that is written as a map, a flow set, a list or one name, each with whether it is in.
@@ -105,7 +109,7 @@ impl<'a> Field<'a> {
                 };
                 fields.iter().map(member).collect()
             }
-            _ => Ok(self.words()?.into_iter().map(|name| (name, true)).collect()),
+            _ => Ok(self.words()?.into_iter().filter(|name| !name.is_empty()).map(|name| (name, true)).collect()),
         }
     }
 

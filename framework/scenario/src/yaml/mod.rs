@@ -51,6 +51,17 @@ pub struct Document {
     index: usize,
 }
 
+/// Resolves `<<` keys from the inside out, since `apply_merge` alone leaves those of the maps that it merges in.
+fn merge(tree: &mut serde_yaml::Value) -> Result<(), serde_yaml::Error> {
+    match tree {
+        serde_yaml::Value::Mapping(map) => map.values_mut().try_for_each(merge)?,
+        serde_yaml::Value::Sequence(items) => items.iter_mut().try_for_each(merge)?,
+        serde_yaml::Value::Tagged(tagged) => merge(&mut tagged.value)?,
+        _ => {}
+    }
+    if tree.get("<<").is_some() { tree.apply_merge() } else { Ok(()) }
+}
+
 impl Source {
     pub fn new(name: &str, text: &str) -> Self {
         Source { name: name.into(), text: text.trim_start_matches('\u{feff}').into() }
@@ -88,7 +99,7 @@ impl Source {
         let mut documents = Vec::new();
         for (index, document) in serde_yaml::Deserializer::from_str(&self.text).enumerate() {
             let mut tree = serde_yaml::Value::deserialize(document).map_err(|error| self.syntax(&error))?;
-            tree.apply_merge().map_err(|error| self.syntax(&error))?;
+            merge(&mut tree).map_err(|error| self.syntax(&error))?;
             let value = serde_json::to_value(tree).map_err(|error| InputError(format!("{}: {error}", self.name)))?;
             documents.extend((!value.is_null()).then(|| Document { value, source: self.clone(), index }));
         }
