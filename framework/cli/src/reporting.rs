@@ -135,12 +135,13 @@ impl Reporter {
     pub fn finish(&self, outcome: Outcome) -> Result<u8> {
         let State { report, terminal, folder } = &mut *self.state();
         report.tested.extend(outcome.tested);
-        report.notes.extend(outcome.notes.into_iter().chain(outcome.cleanup_error.clone()));
+        report.notes.extend(outcome.notes.into_iter().chain(outcome.cleanup_errors.clone()));
+        report.cleanup_failed = !outcome.cleanup_errors.is_empty();
         folder.write(report)?;
         let code = conclude(report, terminal, Some(&self.path));
-        match (outcome.user_error, outcome.cleanup_error) {
+        match (outcome.user_error, outcome.cleanup_errors.last()) {
             (Some(message), _) => Err(user_error!("{message}")),
-            (None, Some(message)) if matches!(code, Ok(0)) => Err(anyhow::anyhow!(message)),
+            (None, Some(message)) if !matches!(code, Ok(1)) => Err(anyhow::anyhow!("{message}")),
             _ => code,
         }
     }

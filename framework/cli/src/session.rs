@@ -94,7 +94,9 @@ impl<'a> Needs<'a> {
         // This waits for the threads that are still making something.
         drop(runtime);
         let cleanup_error = estate.close().err().map(|error| format!("the clean-up failed: {error:#}"));
-        result.map(|outcome| Outcome { cleanup_error, ..outcome })
+        let mut outcome = result?;
+        outcome.cleanup_errors.extend(cleanup_error);
+        Ok(outcome)
     }
 }
 

@@ -67,7 +67,7 @@ pub async fn report_power(client: &Client, node: &str, off: bool) -> Result<()> 
     let proof = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
     match off {
         true => install::apply(client, &proof, "kube-system").await,
-        false => install::ignore_missing(api.delete(&name, &Default::default()).await),
+        false => crate::ignore_missing(api.delete(&name, &Default::default()).await),
     }
 }
 

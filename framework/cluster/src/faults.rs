@@ -12,6 +12,8 @@ use volquake_scenario::Link;
 use crate::{Node, poll_until};
 
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+/// A node that is up answers within this time.
+pub(crate) const ANSWER: Duration = Duration::from_secs(2);
 
 fn table(link: Link) -> String {
     format!("inet volquake-{link}")
@@ -114,17 +116,27 @@ pub async fn save_node(client: &kube::Client, node: &str) -> Result<String> {
 }
 
 /// Waits for the kubelet to register the node.
-pub async fn restore_node(client: &kube::Client, node: &str, saved: &str) -> Result<()> {
+pub(crate) async fn restore_node(client: &kube::Client, node: &str, saved: &str) -> Result<()> {
     let (api, patch) =
         (Api::<core::Node>::all(client.clone()), Patch::Merge(serde_json::from_str::<serde_json::Value>(saved)?));
     let restore = || async { Ok(api.patch(node, &Default::default(), &patch).await.map(drop)?) };
     poll_until(&format!("{node} to register"), Duration::from_mins(5), restore).await
 }
 
+/// A kubelet registers its node only when it starts.
+pub async fn reregister(client: &kube::Client, node: &dyn Node, saved: &str) -> Result<()> {
+    node.stop_kubelet(false).await?;
+    node.start_kubelet().await?;
+    restore_node(client, node.name(), saved).await
+}
+
+pub(crate) async fn answers(node: &dyn Node, within: Duration) -> bool {
+    matches!(tokio::time::timeout(within, node.agent().ask::<()>(Request::Ping)).await, Ok(Ok(())))
+}
+
 pub async fn freeze(node: &dyn Node) -> Result<()> {
     node.set_frozen(true).await?;
-    let ping = tokio::time::timeout(Duration::from_millis(200), node.agent().ask::<()>(Request::Ping)).await;
-    ensure!(!matches!(ping, Ok(Ok(()))), "{} still answers after it was frozen", node.name());
+    ensure!(!answers(node, Duration::from_millis(200)).await, "{} still answers after it was frozen", node.name());
     Ok(())
 }
 
@@ -137,8 +149,7 @@ pub async fn begin_shutdown(node: &dyn Node) -> Result<()> {
 
 pub async fn await_halt(node: &dyn Node, slowness: u32) -> Result<()> {
     let silent = || async {
-        let ping = tokio::time::timeout(Duration::from_secs(2) * slowness, node.agent().ask::<()>(Request::Ping)).await;
-        ensure!(!matches!(ping, Ok(Ok(()))), "it still answers");
+        ensure!(!answers(node, ANSWER * slowness).await, "it still answers");
         Ok(())
     };
     poll_until(&format!("{} to halt", node.name()), Duration::from_mins(2) * slowness, silent).await

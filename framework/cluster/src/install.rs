@@ -229,13 +229,6 @@ pub fn on_nodes(nodes: &[&str]) -> Value {
     json!({"nodeSelectorTerms": Vec::from_iter(nodes.iter().map(term))})
 }
 
-pub fn ignore_missing<T>(result: kube::Result<T>) -> Result<()> {
-    match result {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        result => Ok(result.map(drop)?),
-    }
-}
-
 pub fn is_ready(node: &Node) -> bool {
     let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.into_iter().any(|condition| condition.type_ == "Ready" && condition.status == "True")

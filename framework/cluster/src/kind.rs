@@ -16,11 +16,14 @@ use volquake_history::Site;
 use crate::{
     Backend, Lab, Provider, Timers,
     controller::{self, StorageController},
-    host::{Cache, Estate, Ledger, Requirement, Resource, loops, run, run_async, tool},
+    host::{Cache, Estate, Ledger, Requirement, Resource, loops, run, run_async, tool, within},
     install, poll_until,
     remote::{Clusters, Door, Options, Power, RemoteLab, Switch, connect},
     user_error,
 };
+
+/// For each command that removes a cluster, since Docker can hang.
+const UNDO_LIMIT: Duration = Duration::from_mins(5);
 
 /// Kills the containers that the filter `$1` selects.
 ///
@@ -131,7 +134,7 @@ impl Settings {
         config: Value,
         ledger: &Ledger,
     ) -> Result<()> {
-        let undo = |argv: &[&str]| ledger.record(Resource::Undo(argv.iter().map(|word| word.to_string()).collect()));
+        let undo = |argv: &[&str]| ledger.record(Resource::Undo(within(UNDO_LIMIT, argv)));
         if site == Site::First {
             ledger.record(Resource::LoopsNamed(network.into()))?;
             undo(&[

@@ -3,6 +3,7 @@
 //! A [`Provider`] makes [`Lab`]s. A lab is one network with a storage backend and the clusters that share it. A
 //! [`Node`] is a place to run commands, with a power switch if it has one. Faults are written once, on top of that.
 
+mod api;
 mod bootstrap;
 pub mod controller;
 pub mod existing;
@@ -13,12 +14,14 @@ pub mod install;
 pub mod kind;
 mod provider;
 pub mod remote;
+pub mod salvage;
 pub mod sandbox;
 pub mod snapshots;
 pub mod tap;
 pub mod vm;
 mod wait;
 
+pub use api::ignore_missing;
 pub use provider::*;
 pub use wait::{Steady, poll_until};
 

@@ -139,6 +139,8 @@ pub struct Cluster {
     pub other_nodes: Vec<Arc<dyn Node>>,
     /// Nothing on a cluster that we created.
     pub consent: Option<Consent>,
+    /// Whether it can reach anything beyond its lab, such as a backend that outlives it.
+    pub reaches_out: bool,
     pub tenant: Tenant,
     /// How many times slower than hardware its nodes are. Time-outs are multiplied by it.
     pub slowness: u32,
@@ -185,6 +187,9 @@ pub trait ControlPlane: Send + Sync {
 
     /// Returns once the process has started and the API answers.
     async fn revive(&self, component: Component) -> Result<()>;
+
+    /// Ends every fault, at whatever point it was broken off.
+    async fn restore(&self) -> Result<()>;
 
     /// Moves the storage controller into a process of its own, behind the tap, unless that is done.
     async fn tap(&self) -> Result<()>;

@@ -1,20 +1,10 @@
-//! Waiting for an answer of the API server, for a state that announces no event, and for a watch that broke.
+//! Waiting for a state that announces no event, and for a watch that broke.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kube::{Client, Config, client::ClientBuilder, runtime::utils::Backoff};
+use kube::runtime::utils::Backoff;
 use tokio::time::{Instant, sleep};
-
-/// The API server gives up on a request after a minute, but what stands before it may go silent.
-const ANSWER_LIMIT: Duration = Duration::from_mins(2);
-
-/// It sends nothing twice, which would hide a request from the history.
-pub(crate) fn api_client(mut config: Config) -> Result<Client> {
-    config.default_retry = false;
-    let builder = ClientBuilder::try_from(config)?;
-    Ok(builder.with_layer(&tower::timeout::TimeoutLayer::new(ANSWER_LIMIT)).build())
-}
 
 /// Tries again until `attempt` succeeds. At the limit, the error is the last attempt's.
 pub async fn poll_until<T, F: Future<Output = Result<T>>>(

@@ -94,6 +94,7 @@ impl Report {
         let open = |rounds: &&Rounds| rounds.results.iter().any(|result| result.standing() == Standing::Inconclusive);
         match (summary.exit_code, excused.count(), summary.flaky.len()) {
             (1, ..) => format!("Failed: {}", share(scenarios.iter().filter(|rounds| rounds.fails(&self.gate)).count())),
+            (3, ..) if !scenarios.iter().any(|rounds| open(&rounds)) => "The clean-up failed".into(),
             (3, ..) => format!("Inconclusive: {}", share(scenarios.iter().filter(open).count())),
             _ if summary.count(Standing::Skipped) == scenarios.len() => "Nothing ran".into(),
             (_, 0, 0) => PASSED.into(),

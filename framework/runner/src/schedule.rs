@@ -78,7 +78,7 @@ pub struct Outcome {
     pub boot_error: Option<String>,
     pub kept: Vec<PathBuf>,
     /// Why something of the run remains.
-    pub cleanup_error: Option<String>,
+    pub cleanup_errors: Vec<String>,
 }
 
 fn lack(capability: Capability, reason: Option<String>) -> Option<Lack> {
@@ -98,22 +98,13 @@ pub fn lacks(
         .collect()
 }
 
-/// Equal only to itself.
-struct Same(Arc<Subject>);
-
-impl PartialEq for Same {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
 struct Run<'a> {
     settings: &'a Settings,
     agenda: &'a Agenda<'a>,
     finished: Notify,
     progress: &'a (dyn Fn(Progress) + Sync),
     outcome: Mutex<Outcome>,
-    boots: Boots<Same>,
+    boots: Boots<Arc<Subject>>,
 }
 
 /// Runs the jobs, and reports each result to `progress`. A job that an interruption keeps from starting has none.
@@ -124,7 +115,7 @@ pub async fn run(mut jobs: Vec<Job>, settings: &Settings, progress: &(dyn Fn(Pro
     // A worker prefers a job that its rig can run.
     let next = |rig: Option<Booted>| {
         let mut queue = queue.lock();
-        let index = rig.and_then(|rig| queue.iter().position(|job| Arc::ptr_eq(&job.subject, rig.subject)));
+        let index = rig.and_then(|rig| queue.iter().position(|job| job.subject == *rig.subject));
         queue.remove(index.unwrap_or(0)).map_or(Next::Stop, Next::Run)
     };
     follow(&next, most, settings, progress).await
@@ -147,7 +138,7 @@ impl Run<'_> {
     async fn work(&self) {
         let (mut rig, mut used) = (None::<Rig>, false);
         while let Some(job) = self.next(&mut rig).await {
-            self.retire(rig.take_if(|rig| job.first && used || !Arc::ptr_eq(&rig.subject, &job.subject))).await;
+            self.retire(rig.take_if(|rig| job.first && used || rig.subject != job.subject)).await;
             (self.progress)(Progress::Started(&job.name));
             let (result, fresh) = self.attempt(&job, &mut rig).await.unwrap_or_else(|error| {
                 (self.result(&job, Judgement::without_history(Verdict::Inconclusive, format!("{error:#}"))), false)
@@ -175,7 +166,7 @@ impl Run<'_> {
                 Next::Boot(subject) => {
                     let Err(error) = self.boot(&subject, rig).await else { continue };
                     self.retire(rig.take()).await;
-                    if let Some(reason) = self.boots.hopeless(&Same(subject)).await {
+                    if let Some(reason) = self.boots.hopeless(&subject).await {
                         self.outcome.lock().boot_error.get_or_insert(reason);
                         break;
                     }
@@ -199,7 +190,7 @@ impl Run<'_> {
 
     async fn boot<'r>(&self, subject: &Arc<Subject>, slot: &'r mut Option<Rig>) -> Result<&'r Rig> {
         if slot.is_none() {
-            if let Some(reason) = self.boots.hopeless(&Same(subject.clone())).await {
+            if let Some(reason) = self.boots.hopeless(subject).await {
                 anyhow::bail!("not run: {}", reason.lines().next().unwrap_or_default());
             }
             let boot = async {
@@ -207,8 +198,7 @@ impl Run<'_> {
                     Rig::new(self.settings.provider.as_ref(), subject.clone(), self.settings.image.clone()).await?;
                 slot.insert(rig).boot().await
             };
-            let booted =
-                self.settings.interrupted.run_until_cancelled(self.boots.record(Same(subject.clone()), boot)).await;
+            let booted = self.settings.interrupted.run_until_cancelled(self.boots.record(subject.clone(), boot)).await;
             booted.unwrap_or_else(|| Err(anyhow::anyhow!("the run was interrupted"))).inspect_err(|error| {
                 if error.is::<UserError>() {
                     self.outcome.lock().user_error = Some(format!("{error:#}"));
@@ -262,7 +252,12 @@ impl Run<'_> {
         let Some(rig) = rig else { return };
         if self.settings.keep {
             self.outcome.lock().kept.extend(rig.posts().map(|post| post.cluster.kubeconfig.clone()));
-        } else if let Err(error) = rig.into_lab().destroy().await {
+            return;
+        }
+        if let Err(error) = rig.salvage().await {
+            self.outcome.lock().cleanup_errors.push(format!("the backend may keep what a scenario made: {error:#}"));
+        }
+        if let Err(error) = rig.into_lab().destroy().await {
             tracing::warn!("cannot remove a lab yet: {error:#}");
         }
     }

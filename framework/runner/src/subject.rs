@@ -4,7 +4,9 @@ use std::{process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
-use volquake_cluster::{Backend, BackendAddress, Undo, controller::StorageController, install::Manifests};
+use volquake_cluster::{
+    Backend, BackendAddress, Undo, controller::StorageController, host::within, install::Manifests,
+};
 use volquake_scenario::{DriverDefinition, HostCommand};
 
 /// In manifests and in the environment of the definition's commands, the backend's address.
@@ -19,18 +21,20 @@ pub struct Subject {
     pub controller: StorageController,
 }
 
+/// A subject is equal only to itself.
+impl PartialEq for Subject {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
 /// One of the definition's commands, as a clean-up can run it once the runner is gone.
 pub(crate) fn for_clean_up(command: &HostCommand, kubeconfig: &std::path::Path) -> Undo {
-    let setting = [
-        "env".into(),
-        format!("--chdir={}", command.folder.display()),
-        format!("KUBECONFIG={}", kubeconfig.display()),
-        "timeout".into(),
-        "--verbose".into(),
-        "--signal=KILL".into(),
-        COMMAND_LIMIT.as_secs().to_string(),
-    ];
-    Undo::Command([setting.as_slice(), &command.argv].concat())
+    let setting =
+        ["env".into(), format!("--chdir={}", command.folder.display()), format!("KUBECONFIG={}", kubeconfig.display())];
+    // What it prints may hold a secret, and by then nothing knows the secrets.
+    let quietly = ["sh", "-c", r#""$@" 2>/dev/null || ! echo "the Stop command of a hook failed" >&2"#, "sh"];
+    Undo::Command([setting.as_slice(), &quietly.map(String::from), &within(COMMAND_LIMIT, &command.argv)].concat())
 }
 
 impl Subject {

@@ -164,6 +164,6 @@ impl Up {
             let kubeconfig = session.interrupted.run_until_cancelled(boot).await.context("interrupted")??;
             session.keep(&[kubeconfig]).map(|()| Outcome::default())
         })?;
-        outcome.cleanup_error.map_or(Ok(0), |message| Err(anyhow::anyhow!(message)))
+        outcome.cleanup_errors.last().map_or(Ok(0), |message| Err(anyhow::anyhow!("{message}")))
     }
 }

@@ -20,7 +20,8 @@ steps:
 /// The paths of a run's processes, cgroups, loop devices and files.
 fn footprint(run: &Path) -> Vec<std::path::PathBuf> {
     let mut paths = vec![run.to_owned()];
-    for line in std::fs::read_to_string(run.join("lab-0/ledger.jsonl")).unwrap().lines() {
+    for line in std::fs::read_to_string(run.join("lab-0/ledger.jsonl")).unwrap().lines().filter(|line| !line.is_empty())
+    {
         match serde_json::from_str(line).unwrap() {
             Resource::Loop(index) => paths.push(format!("/sys/block/loop{index}").into()),
             Resource::Cgroup(path) => paths.push(path),

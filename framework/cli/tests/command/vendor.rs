@@ -6,6 +6,7 @@ use volquake_reference::{DRIVER_NAME, deploy::Deployment};
 use crate::support::*;
 
 const OPTIONS: &str = "--driver driver.yaml --namespace volquake-reference --image images.tar";
+const OUTSIDE: &str = "192.0.2.1:10809";
 
 /// Writes the vendor's files, for a backend at that address. Returns the image's name and the backend's environment.
 fn vendor(bench: &Bench, manifests: &str, backend: &str) -> (String, Vec<(String, String)>) {
@@ -21,6 +22,19 @@ fn vendor(bench: &Bench, manifests: &str, backend: &str) -> (String, Vec<(String
     );
     bench.write("driver.yaml", "StorageClass: {FromFile: class.yaml}\nDriverInfo: {Name: vendor, Capabilities: {persistence: true, singleNodeVolume: true}}");
     (image, deployment.environment())
+}
+
+/// Runs a script beside a store at [`OUTSIDE`], in a network namespace of their own. `$0` is the command.
+fn beside_a_store(bench: &Bench, environment: Vec<(String, String)>, script: &str) -> Ran {
+    // Nothing can be downloaded in there.
+    volquake_cluster::init_tls();
+    sandbox::Release::fetch(sandbox::DEFAULT_VERSION, &Cache::open()).unwrap();
+    let script = format!(
+        r#"ip link set lo up; ip address add 192.0.2.1/32 dev lo
+        "$0" reference store --listen={OUTSIDE} --folder=store & trap "kill $!" EXIT
+        {script}"#
+    );
+    Ran::of(bench.program("unshare", "--net sh -c").args([&script, &volquake()]).envs(environment))
 }
 
 #[test]
@@ -65,29 +79,50 @@ fn a_kustomized_driver_finds_its_backend_by_a_services_name() {
 
 #[test]
 fn a_helm_chart_reaches_a_backend_outside_through_an_allowed_network_that_limits_its_lists() {
-    let (bench, cache) = (Bench::new(), Cache::open());
+    let bench = Bench::new();
     let (_, environment) = vendor(&bench, "chart/templates/driver.yaml", "{{ .Values.backend }}");
     bench.write("chart/Chart.yaml", "{apiVersion: v2, name: vendor, version: 1.0.0}");
     // Its kind does not exist, so the run would fail if it were applied.
     let uninstaller =
         "{apiVersion: v1, kind: Uninstaller, metadata: {name: x, annotations: {helm.sh/hook: pre-delete}}}";
     bench.write("chart/templates/uninstall.yaml", uninstaller);
-    bench.write("values.yaml", "backend: 192.0.2.1:10809");
-    // The rest runs in a network namespace of its own, where nothing can be downloaded.
+    bench.write("values.yaml", &format!("backend: {OUTSIDE}"));
     volquake_cluster::init_tls();
-    sandbox::Release::fetch(sandbox::DEFAULT_VERSION, &cache)
-        .and_then(|_| cache.program("helm", "kubernetes-helm"))
-        .unwrap();
+    Cache::open().program("helm", "kubernetes-helm").unwrap();
     // The backend answers one list in each second.
     let list = "mkdir asked-$(date +%s)";
     bench.write("driver.yaml", &format!("{}\nVolquake: {{ListVolumes: '{list}'}}", bench.read("driver.yaml")));
+    let script =
+        format!(r#""$0" run remount --install chart --values values.yaml --allow-network 192.0.2.0/24 {OPTIONS}"#);
+    beside_a_store(&bench, environment, &script).expect(0, &["1 passed"]);
+}
+
+#[test]
+fn a_run_that_is_stopped_amid_faults_leaves_no_volume_in_a_backend_outside() {
+    let bench = Bench::new();
+    let (_, environment) = vendor(&bench, "deploy.yaml", OUTSIDE);
+    let definition = bench.read("driver.yaml").replace("singleNodeVolume", "snapshotDataSource");
+    bench.write("driver.yaml", &format!("SnapshotClass: {{FromName: true}}\n{definition}"));
+    let steps = "[claim: {name: orphan, policy: Retain}, claim: {name: kept, policy: Retain}, claim: {name: data},
+        wait: {bound: orphan}, delete-claim: orphan, wait: {released: orphan}, delete-pv: orphan,
+        claim: {name: going, policy: Retain}, wait: {bound: going}, delete-pv: going,
+        start-pod: {name: first, volume: kept}, start-pod: {name: second, volume: data, node: b},
+        snapshot: {name: copy, volume: data}, wait: {snapshot-ready: copy},
+        trap: {call: CreateVolume, action: hold-reply}, claim: {name: half}, wait: {trapped: CreateVolume},
+        cut: {node: b, from: storage}, stop-kubelet: b, power-off: a, wait: {answered: DeleteSnapshot}]";
+    bench.write("stuck.yaml", &format!("title: t\nsteps: {steps}"));
     let script = format!(
-        "ip link set lo up; ip address add 192.0.2.1/32 dev lo
-        \"$0\" reference store --listen=192.0.2.1:10809 --folder=store & trap \"kill $!\" EXIT
-        \"$0\" run remount --install chart --values values.yaml --allow-network 192.0.2.0/24 {OPTIONS}"
+        r#""$0" run stuck.yaml --install deploy.yaml --allow-network 192.0.2.0/24 {OPTIONS} & run=$!
+        for _ in $(seq 3000); do grep -qs DeleteSnapshot volquake-report/stuck/history.jsonl && break; sleep 0.1; done
+        take() {{ ls store | grep -c ^snap >snapshots-$1; "$0" reference list-volumes --store={OUTSIDE} >$1; }}
+        take before; kill $run; wait $run; code=$?
+        take after && exit $code"#
     );
-    Ran::of(bench.program("unshare", "--net sh -c").args([&script, &volquake()]).envs(environment))
-        .expect(0, &["1 passed"]);
+    let ran = beside_a_store(&bench, environment, &script);
+    ran.expect(3, &["the run was interrupted"]);
+    // With the bystander's.
+    assert_eq!((bench.read("before").lines().count(), bench.read("after")), (6, String::new()), "{}", ran.output);
+    assert_eq!((bench.read("snapshots-before").trim(), bench.read("snapshots-after").trim()), ("1", "0"));
 }
 
 #[test]

@@ -86,13 +86,7 @@ impl Control {
             Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &Default::default()).await?;
         // A proxy cannot reach loopback.
         config.proxy_url = None;
-        Ok(Control {
-            plan,
-            agent,
-            tapped: AtomicBool::new(false),
-            client: crate::wait::api_client(config)?,
-            kubeconfig,
-        })
+        Ok(Control { plan, agent, tapped: AtomicBool::new(false), client: crate::api::client(config)?, kubeconfig })
     }
 
     fn command(&self, component: Component) -> String {
@@ -122,7 +116,10 @@ impl Control {
                 self.if_fast(format!("--node-monitor-grace-period={}s --node-monitor-period=500ms", 6 * self.plan.slowness)),
             ),
             Component::Scheduler => format!("kube-scheduler --kubeconfig={ETC}/scheduler.conf {STOCK_CLIENT} {RATE}"),
-Component::StorageController => self.storage_command(if self.tapped.load(SeqCst) { "tap.conf" } else { self.storage_credentials() }, &controller::STOCK),
+            Component::StorageController => {
+                let kubeconfig = if self.tapped.load(SeqCst) { "tap.conf" } else { self.storage_credentials() };
+                self.storage_command(kubeconfig, &controller::STOCK)
+            }
         }
     }
 
@@ -246,6 +243,13 @@ impl ControlPlane for Control {
     async fn revive(&self, component: Component) -> Result<()> {
         self.start_component(component).await?;
         self.wait_for_api().await
+    }
+
+    async fn restore(&self) -> Result<()> {
+        // Neither need be running. The tap may have stopped the controller for good.
+        let _ = (self.stop(RIVAL).await, self.kill(Component::StorageController).await);
+        self.start().await?;
+        if self.tapped.load(SeqCst) { self.start_component(Component::StorageController).await } else { Ok(()) }
     }
 
     async fn tap(&self) -> Result<()> {

@@ -1,23 +1,21 @@
-//! What a run has put on the host. Each resource is written down before it is made, so any crash can be cleaned up.
+//! A run's folder on the host, and the guard that removes it if the run dies.
 
 use std::{
-    io::Write,
     os::unix::{fs::DirBuilderExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::Arc,
 };
 
 use anyhow::{Context, Result};
 use fs_err as fs;
-use parking_lot::{RwLock, RwLockReadGuard};
-use serde::{Deserialize, Serialize};
+
+use super::Ledger;
 
 /// Held by the run's process for as long as it lives.
 pub(super) const OWNER_LOCK: &str = "owner.lock";
 /// Marks a run whose clusters stay after its process ends.
 pub(super) const KEPT: &str = "kept";
-pub(super) const LEDGER: &str = "ledger.jsonl";
+const GUARD_PID: &str = "guard.pid";
 
 pub(super) fn runs_folder() -> PathBuf {
     super::own_folder("VOLQUAKE_STATE", "/var/lib", ".local/state")
@@ -71,10 +69,7 @@ impl Estate {
     }
 
     pub fn ledger(&self, lab: &str) -> Result<Ledger> {
-        let folder = self.folder.join(lab);
-        fs::create_dir(&folder)?;
-        fs::write(folder.join(LEDGER), "")?;
-        Ok(Ledger { folder, swept: Arc::default() })
+        Ledger::create(self.folder.join(lab))
     }
 
     /// Leaves everything running after this process ends.
@@ -96,63 +91,5 @@ impl Estate {
             Ok(())
         });
         Ok(())
-    }
-}
-
-const GUARD_PID: &str = "guard.pid";
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Resource {
-    Cgroup(PathBuf),
-    /// A controller that we switched on in this `cgroup.subtree_control` file.
-    Controller(PathBuf, String),
-    Loop(u32),
-    /// Another program added this loop device first.
-    NotOurLoop(u32),
-    /// A command that removes something, or ends a fault.
-    Undo(Vec<String>),
-    /// That command is no longer needed.
-    Undone(Vec<String>),
-    /// The loop devices whose files have this text in their names.
-    LoopsNamed(String),
-}
-
-pub struct Ledger {
-    pub folder: PathBuf,
-    swept: Arc<RwLock<bool>>,
-}
-
-impl Ledger {
-    /// Held by a thread while it makes resources, so that a sweep waits for it or it never starts.
-    pub fn hold_open(&self) -> Result<RwLockReadGuard<'_, bool>> {
-        Some(self.swept.read()).filter(|swept| !**swept).context("the lab is gone")
-    }
-
-    pub fn record(&self, resource: Resource) -> Result<()> {
-        // Labs share a controller, so that goes in the run's own ledger, which is swept after theirs.
-        let ledger = if matches!(resource, Resource::Controller(..)) {
-            self.folder.with_file_name(LEDGER)
-        } else {
-            self.folder.join(LEDGER)
-        };
-        let mut file = fs::OpenOptions::new().create(true).append(true).open(ledger)?;
-        Ok(file.write_all(format!("{}\n", serde_json::to_string(&resource)?).as_bytes())?)
-    }
-
-    /// Keeps the part of a lab's journal that is for this host.
-    pub fn journal(&self, undo: &crate::Undo, active: bool) -> Result<()> {
-        let crate::Undo::Command(argv) = undo.clone() else { return Ok(()) };
-        self.record(if active { Resource::Undo(argv) } else { Resource::Undone(argv) })
-    }
-
-    /// Removes the lab's resources and its folder.
-    pub async fn sweep(&self) -> Result<()> {
-        let (folder, swept) = (self.folder.clone(), self.swept.clone());
-        let sweep = move || {
-            *swept.write() = true;
-            super::sweep::sweep_lab(&folder)
-        };
-        tokio::task::spawn_blocking(sweep).await?
     }
 }

@@ -3,18 +3,23 @@
 mod cache;
 pub(crate) mod cgroup;
 mod estate;
+mod ledger;
 pub(crate) mod loops;
 mod requirements;
 mod sweep;
 
-use std::process::{Command, Stdio};
+use std::{
+    process::{Command, Stdio},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 pub use cache::Cache;
-pub use estate::{Estate, Ledger, Resource};
+pub use estate::Estate;
+pub use ledger::{Ledger, Resource};
 pub use requirements::{Requirement, require, sandbox_requirements};
 pub use sweep::{Swept, cleanup, guard, sweep_kept};
-pub(crate) use sweep::{in_parallel, remove_tree};
+pub(crate) use sweep::{in_parallel, remove_tree, undo};
 
 /// Runs a command to its end. If it fails, the error has its arguments and its output.
 pub fn run(command: &mut Command) -> Result<String> {
@@ -33,6 +38,13 @@ fn outcome(command: &Command, output: std::io::Result<std::process::Output>) -> 
         String::from_utf8_lossy(&output.stderr).trim_end()
     );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The command, killed with its children if it takes longer than the limit.
+pub fn within(limit: Duration, argv: &[impl AsRef<str>]) -> Vec<String> {
+    let seconds = limit.as_secs().to_string();
+    let timeout = ["timeout", "--verbose", "--signal=KILL", &seconds];
+    timeout.into_iter().chain(argv.iter().map(AsRef::as_ref)).map(String::from).collect()
 }
 
 /// Finds a program, also in the `sbin` folders, which an ordinary user's PATH lacks.

@@ -11,7 +11,13 @@ use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use procfs::process::Process;
 
-use super::{Resource, cgroup::Cgroup, estate::*, loops};
+use super::{
+    Resource,
+    cgroup::Cgroup,
+    estate::*,
+    ledger::{self, LEDGER},
+    loops,
+};
 use crate::user_error;
 
 pub(crate) fn retry<T>(what: &str, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
@@ -58,7 +64,7 @@ fn lock(folder: &Path) -> Result<Option<std::fs::File>> {
 }
 
 /// The arguments may hold a secret, so an error names only the program.
-fn undo(argv: &[String]) -> Result<()> {
+pub(crate) fn undo(argv: &[String]) -> Result<()> {
     let output = super::tool(&argv[0])
         .args(&argv[1..])
         .process_group(0)
@@ -80,24 +86,26 @@ pub(super) fn sweep_lab(folder: &Path) -> Result<()> {
 
 /// Processes go first, since they hold the mounts, which hold the loop devices.
 fn sweep_ledger(folder: &Path) -> Result<()> {
-    let ledger = fs::read_to_string(folder.join(LEDGER)).unwrap_or_default();
-    // A line that was cut off names something that was never made.
-    let resources: Vec<Resource> = ledger.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let ledger = folder.join(LEDGER);
+    let resources = ledger::outstanding(&ledger)?;
     let (mut cgroups, mut devices, mut commands) = (Vec::new(), Vec::new(), Vec::new());
     for resource in &resources {
         match resource {
             Resource::Cgroup(path) => cgroups.push(path.clone()),
             Resource::Loop(index) => devices.push(*index),
-            Resource::NotOurLoop(index) => devices.retain(|ours| ours != index),
             Resource::Undo(argv) => commands.push(argv),
-            Resource::Undone(argv) => commands.retain(|owed| *owed != argv),
-            Resource::Controller(..) | Resource::LoopsNamed(_) => {}
+            _ => {}
         }
     }
     // One that fails keeps the ledger for another try, but does not keep the rest from going.
     let undone = commands.into_iter().rev().map(|argv| undo(argv)).fold(Ok(()), Result::and);
     Cgroup::at(cgroups).remove()?;
-    in_parallel(devices, loops::remove)?;
+    in_parallel(devices, |index| {
+        loops::remove(index)?;
+        // If the ledger stays, its next sweep must spare whoever has the number by then. A full disk stops no sweep.
+        let _ = ledger::append(&ledger, &Resource::NotOurLoop(index));
+        Ok(())
+    })?;
     for resource in &resources {
         match resource {
             // The kernel refuses while another cgroup uses it.

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures::TryFutureExt;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, api::Patch};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -159,13 +159,8 @@ impl Journal {
             Undo::Command(_) => tracing::warn!(
                 "a backend hook was on when the run died; unless its machine has stopped it, run its Stop command"
             ),
-            Undo::Reclaim(pv) => {
-                let volumes = Api::<PersistentVolume>::all(self.client.clone());
-                match volumes.create(&Default::default(), &serde_json::from_str(pv)?).await {
-                    Err(kube::Error::Api(status)) if status.is_already_exists() => {}
-                    made => drop(made?),
-                }
-            }
+            // It stays owed until the volumes are deleted.
+            Undo::Reclaim(_) => return Ok(()),
             Undo::Untaint(node) => faults::set_out_of_service(&self.client, node, false).await?,
             _ => {
                 if let Some((node, command)) = self.on_node(undo)? {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use volquake_agent::{Agent, Dial, Multiplexer, Request};
 
-use crate::{Node, poll_until};
+use crate::{Node, faults, poll_until};
 
 /// Servers take minutes to boot.
 const BOOT_LIMIT: Duration = Duration::from_mins(15);
@@ -58,7 +58,7 @@ impl RemoteNode {
     }
 
     pub(crate) async fn answers(&self) -> bool {
-        matches!(tokio::time::timeout(Duration::from_secs(2), self.agent().ask::<()>(Request::Ping)).await, Ok(Ok(())))
+        faults::answers(self, faults::ANSWER).await
     }
 
     pub(crate) async fn wait_for_agent(&self) -> Result<()> {

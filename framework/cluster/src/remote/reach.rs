@@ -43,7 +43,7 @@ pub(crate) async fn connect(kubeconfig: Option<&Path>, context: &str, copy: Opti
     let config = Config::from_custom_kubeconfig(all, &KubeConfigOptions::default())
         .await
         .map_err(|error| user_error!("context {context}: {error}"))?;
-    crate::wait::api_client(config)
+    crate::api::client(config)
 }
 
 pub(super) fn address_of(node: &core::Node, kinds: &[&str]) -> Option<String> {

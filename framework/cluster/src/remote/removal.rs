@@ -1,10 +1,10 @@
 //! Removing a lab from a cluster that is not ours, from what the cluster itself holds.
 
-use std::{fmt::Debug, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt::Debug, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::{
-    core::v1::{Namespace, Node as NodeObject, PersistentVolume, Pod, Secret},
+    core::v1::{Namespace, Node as NodeObject, PersistentVolume, Secret},
     rbac::v1::{ClusterRole, ClusterRoleBinding},
     storage::v1::{CSIDriver, StorageClass, VolumeAttachment},
 };
@@ -24,12 +24,12 @@ use super::{
     visit::{HOME_LABEL, namespace_of},
 };
 use crate::{
-    Node,
-    install::{RUN_LABEL, TEST_LABEL},
-    poll_until, snapshots,
+    Node, Undo,
+    api::{delete_namespaces, ignore_missing, remove_all},
+    install::RUN_LABEL,
+    poll_until, salvage, snapshots,
 };
 
-const VOLUME_LIMIT: Duration = Duration::from_secs(120);
 const NAMESPACE_LIMIT: Duration = Duration::from_secs(120);
 
 /// The ids of the labs that a cleanup found.
@@ -106,7 +106,7 @@ async fn reach_nodes(
     let journal = Arc::new(Journal::new(client.clone(), &home.name_any(), Vec::new()));
     let reach = Reach { id, options: &options, journal, pods: by_pod.then(|| Arc::new(pods)), power };
     let objects = Api::<NodeObject>::all(client.clone()).list(&Default::default()).await?.items;
-    let names: std::collections::BTreeSet<String> =
+    let names: BTreeSet<String> =
         objects.iter().map(ResourceExt::name_any).chain(more.iter().map(|name| name.to_string())).collect();
     Ok(names
         .iter()
@@ -140,8 +140,8 @@ async fn remove(
     }
     undone?;
 
+    remove_tests(client, id, &pages.faults, options.slowness).await?;
     let ours = format!("{RUN_LABEL}={id}");
-    remove_tests(client, &ours).await?;
     // The driver that we installed goes after its volumes, and the backend and the agents after the driver.
     remove_namespaces(client, &format!("{ours},!{HOME_LABEL}")).await?;
     remove_all(Api::<CSIDriver>::all(client.clone()), &ours).await?;
@@ -157,24 +157,6 @@ async fn remove(
     remove_namespaces(client, &ours).await
 }
 
-async fn remove_all<K: Resource + Clone + Debug + DeserializeOwned>(api: Api<K>, labels: &str) -> Result<()> {
-    match api.delete_collection(&Default::default(), &ListParams::default().labels(labels)).await {
-        // A kind that the cluster lacks, or that this user may not touch, has no object of ours.
-        Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Ok(()),
-        removed => Ok(removed.map(drop)?),
-    }
-}
-
-async fn delete_namespaces(client: &Client, labels: &str) -> Result<Vec<String>> {
-    let namespaces = Api::<Namespace>::all(client.clone());
-    let names =
-        Vec::from_iter(namespaces.list(&ListParams::default().labels(labels)).await?.iter().map(ResourceExt::name_any));
-    for name in &names {
-        crate::install::ignore_missing(namespaces.delete(name, &Default::default()).await)?;
-    }
-    Ok(names)
-}
-
 async fn remove_namespaces(client: &Client, labels: &str) -> Result<()> {
     let gone = || async {
         delete_namespaces(client, labels).await.and_then(|left| {
@@ -185,52 +167,17 @@ async fn remove_namespaces(client: &Client, labels: &str) -> Result<()> {
     poll_until("namespaces to go", NAMESPACE_LIMIT, gone).await
 }
 
-/// A test's PVs are known by their class, which only that test could use.
-async fn remove_tests(client: &Client, ours: &str) -> Result<()> {
-    let classes = Api::<StorageClass>::all(client.clone());
-    let names =
-        Vec::from_iter(classes.list(&ListParams::default().labels(ours)).await?.iter().map(ResourceExt::name_any));
-    let volumes = Api::<PersistentVolume>::all(client.clone());
-    let remaining = || async {
-        let mut all = volumes.list(&Default::default()).await?.items;
-        all.retain(|volume| {
-            volume
-                .spec
-                .as_ref()
-                .and_then(|spec| spec.storage_class_name.as_ref())
-                .is_some_and(|class| names.contains(class))
-        });
-        anyhow::Ok(all)
-    };
-    for volume in remaining().await? {
-        let patch = Patch::Merge(json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
-        crate::install::ignore_missing(volumes.patch(&volume.name_any(), &Default::default(), &patch).await)?;
-    }
-    for namespace in delete_namespaces(client, &format!("{ours},{TEST_LABEL}")).await? {
-        // The namespace controller would start on them only seconds later.
-        remove_all(Api::<Pod>::namespaced(client.clone(), &namespace), TEST_LABEL).await?;
-    }
-    let gone = || async {
-        let left = remaining().await?;
-        // One that was imported and never bound will not be reclaimed.
-        for unbound in left
-            .iter()
-            .filter(|volume| volume.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Available")))
-        {
-            volumes.delete(&unbound.name_any(), &Default::default()).await?;
-        }
-        ensure!(left.is_empty(), "{} remain", Vec::from_iter(left.iter().map(ResourceExt::name_any)).join(", "));
-        Ok(())
-    };
-    if let Err(stuck) = poll_until("the driver to delete the test's PVs", VOLUME_LIMIT, gone).await {
+async fn remove_tests(client: &Client, id: &str, owed: &BTreeSet<Undo>, slowness: u32) -> Result<()> {
+    let ours = &format!("{RUN_LABEL}={id}");
+    if let Err(stuck) = salvage::delete_volumes(client, id, owed, slowness).await {
         // Only with a driver of our own, whose backend goes with it, can they be dropped without a leak.
         let own_driver = Api::<CSIDriver>::all(client.clone()).list(&ListParams::default().labels(ours)).await?;
         own_driver.items.first().ok_or(stuck)?;
-        abandon(client, &remaining().await?).await?;
+        abandon(client, &salvage::volumes(client, id).await?).await?;
     }
     remove_all(Api::<DynamicObject>::all_with(client.clone(), &snapshots::resource("VolumeSnapshotClass")), ours)
         .await?;
-    remove_all(classes, ours).await
+    remove_all(Api::<StorageClass>::all(client.clone()), ours).await
 }
 
 async fn abandon(client: &Client, volumes: &[PersistentVolume]) -> Result<()> {
@@ -239,8 +186,8 @@ async fn abandon(client: &Client, volumes: &[PersistentVolume]) -> Result<()> {
         name: &str,
     ) -> Result<()> {
         let api = Api::<K>::all(client.clone());
-        crate::install::ignore_missing(api.delete(name, &Default::default()).await)?;
-        crate::install::ignore_missing(
+        ignore_missing(api.delete(name, &Default::default()).await)?;
+        ignore_missing(
             api.patch(name, &Default::default(), &Patch::Merge(json!({"metadata": {"finalizers": null}}))).await,
         )
     }

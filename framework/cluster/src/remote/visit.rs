@@ -232,6 +232,7 @@ impl Visit {
             nodes: erase(&self.nodes),
             other_nodes: erase(&self.others),
             consent: self.options.consent.clone(),
+            reaches_out: true,
             tenant: self.tenant.clone(),
             slowness: self.options.slowness,
             control_plane: None,

@@ -169,6 +169,7 @@ impl Lab for SandboxLab {
             nodes,
             other_nodes: Vec::new(),
             consent: None,
+            reaches_out: !settings.allowed.is_empty(),
             tenant: Tenant { id: settings.estate.id.clone(), pull_secret: None },
             slowness: plan.slowness,
             control_plane: Some(Arc::new(control)),

@@ -77,6 +77,18 @@ fn a_shard_that_ran_nothing_is_no_error_and_a_stopped_one_makes_the_whole_inconc
     assert_eq!(merge(&all).unwrap().exit_code(), 3);
 }
 
+#[test]
+fn a_shard_whose_clean_up_failed_keeps_the_whole_from_passing() {
+    let mut all = shards(&Scenario::built_in().unwrap()[..2], 2);
+    all.iter_mut()
+        .flat_map(|(_, shard)| &mut shard.results)
+        .for_each(|one| *one = case(&one.scenario, Verdict::Passed));
+    assert_eq!(merge(&all).unwrap().exit_code(), 0);
+    all[1].1.cleanup_failed = true;
+    let summary = merge(&all).unwrap().summarise();
+    assert_eq!((summary.exit_code, summary.headline.as_str()), (3, "The clean-up failed"));
+}
+
 proptest! {
     #![proptest_config(quick())]
 

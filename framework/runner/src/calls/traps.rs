@@ -47,6 +47,10 @@ impl Traps {
         self.0.lock().remove(&method).iter().for_each(|(_, released)| released.cancel());
     }
 
+    pub(crate) fn release_all(&self) {
+        std::mem::take(&mut *self.0.lock()).values().for_each(|(_, released)| released.cancel());
+    }
+
     /// What to do with the call, and the signal of the trap's release. A trap spares the bystander, and any volume
     /// that is not the scenario's.
     pub(super) async fn catch(&self, call: &Summary, recorder: &Recorder) -> Option<(Action, CancellationToken)> {

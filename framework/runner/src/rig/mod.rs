@@ -11,9 +11,10 @@ use anyhow::{Result, anyhow};
 pub(crate) use classes::Classes;
 use k8s_openapi::api::{core::v1::Secret, storage::v1::CSIDriver};
 use kube::Api;
+use parking_lot::Mutex;
 use tokio::{sync::OnceCell, task::JoinSet};
 use volquake_agent::{Request, proxy::Description};
-use volquake_cluster::{Cluster, Lab, Node, Provider, UserError, faults, snapshots};
+use volquake_cluster::{Cluster, Lab, Node, Provider, Undo, UserError, faults, salvage, snapshots};
 use volquake_history::Site;
 use volquake_scenario::{Capability, HostCommand};
 
@@ -30,11 +31,15 @@ pub struct Rig {
     /// The image of test pods.
     pub(crate) image: String,
     posts: [OnceCell<Post>; 2],
+    /// Also those whose set-up did not end.
+    clusters: Mutex<Vec<Arc<Cluster>>>,
+    /// How to end the faults that are active.
+    owed: Mutex<BTreeSet<Undo>>,
 }
 
 /// A cluster with the driver in it.
 pub(crate) struct Post {
-    pub cluster: Cluster,
+    pub cluster: Arc<Cluster>,
     pub lines: Lines,
     pub classes: Classes,
     /// The nodes that can all use one volume: role `a`, then `b`.
@@ -67,7 +72,8 @@ impl Rig {
         let redactor = Arc::new(Redactor::default());
         redactor.learn_secrets(subject.manifests.of_kind("Secret"));
         let lab = provider.lab(subject.backend.as_ref(), &subject.controller).await?;
-        Ok(Rig { subject, lab, redactor, image, posts: Default::default() })
+        let (posts, clusters, owed) = Default::default();
+        Ok(Rig { subject, lab, redactor, image, posts, clusters, owed })
     }
 
     /// Returns the path of the first cluster's kubeconfig.
@@ -82,6 +88,26 @@ impl Rig {
         };
         let site = if site == Site::First || self.has_second_cluster() { site } else { Site::First };
         self.posts[site as usize].get_or_try_init(|| self.set_up(site)).await.map_err(redact)
+    }
+
+    /// Notes how to undo a fault before it begins. `false` withdraws that.
+    pub(crate) async fn journal(&self, undo: &Undo, active: bool) -> Result<()> {
+        if active {
+            self.owed.lock().insert(undo.clone());
+        } else {
+            self.owed.lock().remove(undo);
+        }
+        self.lab.journal(undo, active).await
+    }
+
+    /// Has the driver delete what an unfinished scenario left in a backend that outlives the lab.
+    pub(crate) async fn salvage(&self) -> Result<()> {
+        if self.subject.backend.is_some() {
+            return Ok(());
+        }
+        let (clusters, owed) = (self.clusters.lock().clone(), self.owed.lock().clone());
+        let salvaged = salvage::before_removal(self.lab.as_ref(), &clusters, &owed).await;
+        salvaged.map_err(|error| anyhow!(self.redactor.text(&format!("{error:#}"))))
     }
 
     /// Takes the proxies out, and lets go of the clusters.
@@ -106,7 +132,8 @@ impl Rig {
 
     async fn set_up(&self, site: Site) -> Result<Post> {
         let definition = &self.subject.definition;
-        let cluster = self.lab.cluster(site).await?;
+        let cluster = Arc::new(self.lab.cluster(site).await?);
+        self.clusters.lock().push(cluster.clone());
         let client = &cluster.client;
         let mut manifests = cluster.tenant.adopt(self.subject.manifests_for(self.lab.backend())?);
         if cluster.consent.is_some() {

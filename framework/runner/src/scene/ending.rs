@@ -8,7 +8,7 @@ use kube::{
     api::{DynamicObject, Patch},
 };
 use serde_json::json;
-use volquake_cluster::snapshots;
+use volquake_cluster::{ignore_missing, snapshots};
 use volquake_history::*;
 use volquake_scenario::VERIFIER;
 
@@ -131,7 +131,7 @@ impl Scene<'_> {
         let pvs = self.live_pvs(name);
         for pv in pvs.iter().filter(|pv| pv.policy == Policy::Retain) {
             let patch = Patch::Merge(json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
-            volquake_cluster::install::ignore_missing(
+            ignore_missing(
                 self.global_api::<PersistentVolume>(pv.site).await?.patch(&pv.name, &Default::default(), &patch).await,
             )?;
         }

@@ -7,7 +7,8 @@ use serde_json::json;
 use volquake_agent::{Request, workload::SCRUB_ORDERS};
 use volquake_cluster::{
     controller::{FOLDERS_LABEL, PROVISIONED_FOLDERS},
-    install::{RUN_LABEL, TEST_LABEL, apply, ignore_missing},
+    ignore_missing,
+    install::{RUN_LABEL, TEST_LABEL, apply},
 };
 use volquake_history::*;
 use volquake_scenario::{NewClaim, NewPv, Obstacle, Role, Step};

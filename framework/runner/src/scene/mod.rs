@@ -95,6 +95,7 @@ impl std::error::Error for Halt {}
 impl Drop for Scene<'_> {
     fn drop(&mut self) {
         self.tasks.stop();
+        self.traps.release_all();
         self.rig.posts().for_each(|post| post.lines.set_audience(None));
     }
 }

@@ -108,14 +108,10 @@ impl Scene<'_> {
                 self.wait(Goal::NodeNotReady(name())).await
             }
             Step::RestoreNode(_) => {
-                // A kubelet registers its node only when it starts.
-                node.stop_kubelet(false).await?;
-                node.start_kubelet().await?;
                 let undo =
                     self.state.lock().cures.iter().find(|(cure, _)| cure == step).and_then(|(_, undo)| undo.clone());
-                if let Some(Undo::Reregister(_, saved)) = undo {
-                    faults::restore_node(&cluster.client, node.name(), &saved).await?;
-                }
+                let Some(Undo::Reregister(_, saved)) = undo else { bail!("the node was not deleted") };
+                faults::reregister(&cluster.client, node, &saved).await?;
                 self.wait(Goal::NodeReady(name())).await?;
                 end(Kind::DeleteNode).await
             }

@@ -15,7 +15,10 @@ use volquake_cluster::snapshots;
 use volquake_history::{Access, Supply};
 use volquake_scenario::{DriverDefinition, Filesystem, NewClaim, NewPod, Scenario, Step};
 
-use volquake_cluster::install::{TEST_LABEL, ignore_missing, on_nodes};
+use volquake_cluster::{
+    ignore_missing,
+    install::{TEST_LABEL, on_nodes},
+};
 
 use crate::{BIND_COMPLETED, POD_LABEL};
 

@@ -7,7 +7,7 @@ use volquake_history::{Event, FaultKind, Goal, Hook, Lack, Method};
 use volquake_scenario::{Plugin, Step, Trap};
 
 use super::Scene;
-use volquake_cluster::install::ignore_missing;
+use volquake_cluster::ignore_missing;
 
 impl Scene<'_> {
     /// Kills the plugin's process, or deletes its pod as a rolling update does. Returns once it listens again.

@@ -5,7 +5,7 @@ use k8s_openapi::api::{apps::v1::StatefulSet, core::v1 as core};
 use kube::api::{DeleteParams, Preconditions};
 use serde_json::json;
 use volquake_agent::{Request, workload::Op};
-use volquake_cluster::install::{apply, ignore_missing};
+use volquake_cluster::{ignore_missing, install::apply};
 use volquake_history::*;
 use volquake_scenario::{Capability, NewPod, Role, Step, VERIFIER};
 

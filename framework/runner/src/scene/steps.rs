@@ -130,7 +130,7 @@ impl Scene<'_> {
         cure: Option<(Step, Option<Undo>)>,
     ) -> Result<At> {
         if let Some((_, Some(undo))) = &cure {
-            self.rig.lab.journal(undo, true).await?;
+            self.rig.journal(undo, true).await?;
         }
         self.state.lock().cures.extend(cure);
         Ok(self.recorder.record(Event::Fault(Fault { kind, target: target.to_owned() })))
@@ -144,7 +144,7 @@ impl Scene<'_> {
         }
         let settled = Vec::from_iter(self.state.lock().cures.extract_if(.., |(owed, _)| Some(&*owed) == cure));
         for undo in settled.into_iter().filter_map(|(_, undo)| undo) {
-            self.rig.lab.journal(&undo, false).await?;
+            self.rig.journal(&undo, false).await?;
         }
         Ok(())
     }

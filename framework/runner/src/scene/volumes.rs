@@ -4,11 +4,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, ResourceExt, api::Patch};
 use serde_json::json;
-use volquake_cluster::{
-    Undo,
-    install::{apply, ignore_missing},
-    snapshots,
-};
+use volquake_cluster::{Undo, ignore_missing, install::apply, snapshots};
 use volquake_history::*;
 use volquake_scenario::{BYSTANDER, NewClaim, Role, Withheld};
 
@@ -154,7 +150,7 @@ impl Scene<'_> {
         let Ok(state) = self.volume(name) else { return Ok(()) };
         for (pv, owed) in [(&state.reclaimer, false), (&pv, true)] {
             if let Some(pv) = pv.as_ref().filter(|_| state.spec.class == Supply::Driver) {
-                self.rig.lab.journal(&Undo::Reclaim(serde_json::to_string(pv)?), owed).await?;
+                self.rig.journal(&Undo::Reclaim(serde_json::to_string(pv)?), owed).await?;
             }
         }
         self.update_volume(name, |volume| volume.reclaimer = pv);
