@@ -24,7 +24,7 @@ const EXIT_INCONCLUSIVE: u8 = 3;
 #[command(
     name = "volquake",
     version,
-    after_help = "Exit codes: 0 nothing failed, 1 a scenario failed, 2 wrong usage or input, 3 inconclusive."
+    after_help = "Exit codes: 0 nothing failed, 1 a scenario failed, 2 wrong usage or input, 3 inconclusive, or a failed clean-up."
 )]
 enum Command {
     /// Run scenarios on a real cluster. With no selection, the smoke suite

@@ -135,15 +135,11 @@ impl Reporter {
     pub fn finish(&self, outcome: Outcome) -> Result<u8> {
         let State { report, terminal, folder } = &mut *self.state();
         report.tested.extend(outcome.tested);
-        report.notes.extend(outcome.notes.into_iter().chain(outcome.cleanup_errors.clone()));
-        report.cleanup_failed = !outcome.cleanup_errors.is_empty();
+        report.notes.extend(outcome.notes);
+        report.cleanup_errors = outcome.cleanup_errors;
         folder.write(report)?;
         let code = conclude(report, terminal, Some(&self.path));
-        match (outcome.user_error, outcome.cleanup_errors.last()) {
-            (Some(message), _) => Err(user_error!("{message}")),
-            (None, Some(message)) if !matches!(code, Ok(1)) => Err(anyhow::anyhow!("{message}")),
-            _ => code,
-        }
+        outcome.user_error.map_or(code, |message| Err(user_error!("{message}")))
     }
 
     /// Under sudo, gives the files that this run made to the user who asked for them.

@@ -5,6 +5,7 @@ use std::{
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -45,11 +46,21 @@ pub struct Session<'a> {
     /// For the report.
     pub tested: BTreeMap<String, String>,
     pub interrupted: CancellationToken,
+    abandoned: CancellationToken,
 }
 
 pub fn build_images(executable: &Path, driver: &Driver, registry: Option<&str>, archive: &Path) -> Result<Images> {
     let tools = Vec::from_iter(driver.tools().iter().map(|(name, _)| *name));
     image::build(executable, &tools, registry.unwrap_or(LOCAL_REGISTRY).trim_end_matches('/'), archive)
+}
+
+async fn await_second_ctrl_c(interrupted: CancellationToken, abandoned: CancellationToken) -> Result<()> {
+    interrupted.cancelled().await;
+    // `timeout` sends its one signal twice: to the process, and to its group.
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    tokio::signal::ctrl_c().await?;
+    abandoned.cancel();
+    Ok(())
 }
 
 impl<'a> Needs<'a> {
@@ -73,6 +84,8 @@ impl<'a> Needs<'a> {
             let (mut signals, interrupted) = (runtime.block_on(async { signal(kind) })?, interrupted.clone());
             runtime.spawn(async move { signals.recv().await.inspect(|()| interrupted.cancel()) });
         }
+        let abandoned = CancellationToken::new();
+        runtime.spawn(await_second_ctrl_c(interrupted.clone(), abandoned.clone()));
         let estate = Arc::new(Estate::new()?);
         let registry = self.target.options.registry.as_deref();
         let archive = estate.folder.join("volquake.tar");
@@ -89,6 +102,7 @@ impl<'a> Needs<'a> {
                 images,
                 tested,
                 interrupted,
+                abandoned,
             }))
         });
         // This waits for the threads that are still making something.
@@ -118,6 +132,7 @@ impl Session<'_> {
             report_folder: options.report_dir.clone(),
             keep: options.keep && !self.target.options.place.is_foreign(),
             interrupted: self.interrupted.clone(),
+            abandoned: self.abandoned.clone(),
         }
     }
 

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::{
-    core::v1::{Event, Namespace, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec, Pod},
+    core::v1::{Event, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec, Pod},
     storage::v1::StorageClass,
 };
 use kube::{
@@ -23,7 +23,9 @@ use crate::{
     poll_until, snapshots,
 };
 
-/// For ending one fault, for the volumes that are being made, and for deleting them all.
+/// On a test's StorageClass, the seconds that the driver may take to delete a volume that is in use.
+pub const PATIENCE: &str = "volquake.io/removal-seconds";
+/// For all else, such as ending one fault.
 const LIMIT: Duration = Duration::from_mins(2);
 
 /// After an error with one of these codes, `external-provisioner` takes it that the volume may still come.
@@ -33,7 +35,7 @@ const UNDECIDED: [&str; 4] = ["Canceled", "DeadlineExceeded", "Unavailable", "Ab
 ///
 /// A cluster that is not ours is left alone: its journal does the same.
 pub async fn before_removal(lab: &dyn Lab, clusters: &[Arc<Cluster>], owed: &BTreeSet<Undo>) -> Result<()> {
-    let clusters = clusters.iter().filter(|cluster| cluster.consent.is_none() && cluster.reaches_out);
+    let clusters = clusters.iter().map(Arc::as_ref).filter(|cluster| cluster.consent.is_none() && cluster.reaches_out);
     for plane in clusters.clone().filter_map(|cluster| cluster.control_plane.as_ref()) {
         plane.restore().await.unwrap_or_else(|error| tracing::warn!("cannot restore the control plane: {error:#}"));
     }
@@ -52,7 +54,9 @@ pub async fn before_removal(lab: &dyn Lab, clusters: &[Arc<Cluster>], owed: &BTr
         }
     }
     // Both may have a PV of one volume, which neither can delete while the other uses it.
-    let all = clusters.map(|cluster| delete_volumes(&cluster.client, &cluster.tenant.id, owed, cluster.slowness));
+    let all = clusters.map(|Cluster { client, tenant, .. }| async move {
+        all_of([await_new_volumes(client, &tenant.id).await, delete_volumes(client, &tenant.id, owed).await])
+    });
     all_of(join_all(all).await)
 }
 
@@ -71,9 +75,9 @@ async fn end_fault(cluster: &Cluster, undo: &Undo) -> Result<()> {
         }
         (Undo::Reclaim(_), _) | (_, None) => Ok(()),
         (Undo::PowerOn(_), Some(node)) => {
-            if !faults::answers(node, faults::ANSWER * cluster.slowness).await {
-                node.power_on().await?;
-            }
+            // It may be off, or halfway up or down.
+            let _ = node.power_off().await;
+            node.power_on().await?;
             node.start_kubelet().await
         }
         (Undo::Thaw(_), Some(node)) => node.set_frozen(false).await,
@@ -85,78 +89,81 @@ async fn end_fault(cluster: &Cluster, undo: &Undo) -> Result<()> {
 }
 
 /// A driver that the run installed has the run's label too.
-fn of_tests(run: &str) -> String {
+pub(crate) fn of_tests(run: &str) -> String {
     format!("{RUN_LABEL}={run},{TEST_LABEL}")
 }
 
-async fn classes(client: &Client, run: &str) -> Result<Vec<String>> {
-    let ours = ListParams::default().labels(&of_tests(run));
-    Ok(Api::<StorageClass>::all(client.clone()).list(&ours).await?.iter().map(ResourceExt::name_any).collect())
+/// The tests' copies of the driver's class. Only those tests could use them, so they tell which volumes are ours.
+async fn classes(client: &Client, run: &str) -> Result<Vec<StorageClass>> {
+    let (api, ours) = (Api::<StorageClass>::all(client.clone()), ListParams::default().labels(&of_tests(run)));
+    let mut all = poll_until("the API server", LIMIT, || async { Ok(api.list(&ours).await?.items) }).await?;
+    all.retain(|class| class.annotations().contains_key(PATIENCE));
+    Ok(all)
 }
 
-/// A test's PVs are known by their class, which only that test could use. Folders on a node are not the driver's.
+fn patience(classes: &[StorageClass]) -> Option<Duration> {
+    classes.iter().filter_map(|class| class.annotations()[PATIENCE].parse().ok()).max().map(Duration::from_secs)
+}
+
+fn is_among(class: &Option<String>, classes: &[StorageClass]) -> bool {
+    classes.iter().any(|ours| ours.metadata.name == *class)
+}
+
+/// The tests' PVs. Folders on a node are not the driver's.
 pub(crate) async fn volumes(client: &Client, run: &str) -> Result<Vec<PersistentVolume>> {
     let classes = classes(client, run).await?;
     let is_ours = |spec: &PersistentVolumeSpec| {
-        spec.storage_class_name.as_ref().is_some_and(|class| classes.contains(class))
-            && spec.host_path.is_none()
-            && spec.local.is_none()
+        is_among(&spec.storage_class_name, &classes) && spec.host_path.is_none() && spec.local.is_none()
     };
     let mut all = Api::<PersistentVolume>::all(client.clone()).list(&Default::default()).await?.items;
     all.retain(|volume| volume.spec.as_ref().is_some_and(is_ours));
     Ok(all)
 }
 
-/// Deletes the namespaces of the run's tests, and waits until they and their PVs are gone, whatever the policy was.
-/// Each [`Undo::Reclaim`] that is `owed` is done too.
-pub(crate) async fn delete_volumes(client: &Client, run: &str, owed: &BTreeSet<Undo>, slowness: u32) -> Result<()> {
-    let limit = LIMIT * slowness;
-    if poll_until("the API server", limit, || classes(client, run)).await?.is_empty() {
-        return Ok(());
-    }
-    // Once its claim is gone, nothing shows that a volume is on its way.
-    let made = poll_until("the driver to finish making volumes", limit, || none_is_being_made(client, run)).await;
+async fn claims(client: &Client, classes: &[StorageClass]) -> Result<Vec<PersistentVolumeClaim>> {
+    let mut all = Api::<PersistentVolumeClaim>::all(client.clone()).list(&Default::default()).await?.items;
+    all.retain(|claim| claim.spec.as_ref().is_some_and(|spec| is_among(&spec.storage_class_name, classes)));
+    Ok(all)
+}
 
+/// Deletes the namespaces of the run's tests, and waits until the driver's volumes and snapshots are gone, whatever
+/// the policy was. Each [`Undo::Reclaim`] that is `owed` is done too.
+pub(crate) async fn delete_volumes(client: &Client, run: &str, owed: &BTreeSet<Undo>) -> Result<()> {
+    let classes = classes(client, run).await?;
+    let Some(limit) = patience(&classes) else { return Ok(()) };
     let reclaimers = owed.iter().filter_map(|undo| if let Undo::Reclaim(pv) = undo { Some(pv) } else { None });
-    let reclaimers = Mutex::new(BTreeSet::from_iter(reclaimers));
+    let reclaimers = reclaimers.map(|pv| serde_json::from_str(pv)).collect::<Result<Vec<PersistentVolume>, _>>()?;
+    let (reclaimers, api) = (Mutex::new(reclaimers), Api::<PersistentVolume>::all(client.clone()));
     let gone = || async {
-        // A namespace stays for as long as a claim or a snapshot in it does.
         let namespaces = delete_namespaces(client, &of_tests(run)).await?;
         for namespace in &namespaces {
             // The namespace controller would start on them only seconds later.
             remove_all(Api::<Pod>::namespaced(client.clone(), namespace), TEST_LABEL).await?;
         }
-        let waiting = reclaimers.lock().clone();
-        for pv in waiting {
-            match Api::<PersistentVolume>::all(client.clone())
-                .create(&Default::default(), &serde_json::from_str(pv)?)
-                .await
-            {
+        // A PV may be made just before its claim goes, so the claims are listed first.
+        let (claims, waiting) = (claims(client, &classes).await?, reclaimers.lock().clone());
+        for pv in &waiting {
+            match api.create(&Default::default(), pv).await {
+                Ok(_) => reclaimers.lock().retain(|other| other != pv),
                 // The PV that it stands for is still going, and will take no volume with it.
                 Err(kube::Error::Api(status)) if status.is_already_exists() => {}
-                created => {
-                    created?;
-                    reclaimers.lock().remove(pv);
-                }
+                Err(error) => return Err(error.into()),
             }
         }
-        let mut left = snapshot_handles(client, &namespaces).await;
-        for volume in volumes(client, run).await? {
-            reclaim(client, &volume).await?;
-            let name = volume.name_any();
-            left.push(format!(
-                "volume {}",
-                volume.spec.and_then(|spec| spec.csi).map_or(name, |csi| csi.volume_handle)
-            ));
-        }
+        let volumes = volumes(client, run).await?;
+        try_join_all(volumes.iter().map(|volume| reclaim(client, volume))).await?;
+        let mut left = snapshot_handles(client, &namespaces).await?;
+        left.extend(volumes.iter().chain(&waiting).map(|volume| {
+            let handle = volume.spec.as_ref().and_then(|spec| Some(spec.csi.as_ref()?.volume_handle.clone()));
+            format!("volume {}", handle.unwrap_or_else(|| volume.name_any()))
+        }));
         if left.is_empty() {
-            left.extend(namespaces.iter().map(|name| format!("namespace {name}")));
+            left.extend(claims.iter().map(|claim| format!("claim {}", claim.name_any())));
         }
-        ensure!(left.is_empty(), "these remain: {}", left.join(", "));
-        ensure!(reclaimers.lock().is_empty(), "a retained volume remains");
+        ensure!(left.is_empty(), "these remain: {}", Vec::from_iter(left).join(", "));
         Ok(())
     };
-    all_of([made, poll_until("the driver to delete the tests' volumes", limit, gone).await])
+    poll_until("the driver to delete the tests' volumes", limit, gone).await
 }
 
 /// Sees to it that the volume is deleted once no claim holds its PV.
@@ -172,39 +179,44 @@ async fn reclaim(client: &Client, volume: &PersistentVolume) -> Result<()> {
     ignore_missing(api.patch(&volume.name_any(), &Default::default(), &Patch::Merge(json!({"spec": spec}))).await)
 }
 
-/// Only for a message, so a cluster that will not list them has none.
-async fn snapshot_handles(client: &Client, namespaces: &[String]) -> Vec<String> {
+/// A cluster may lack the snapshot API, or deny it to this user.
+async fn snapshot_handles(client: &Client, namespaces: &[String]) -> Result<BTreeSet<String>> {
     let api = Api::<DynamicObject>::all_with(client.clone(), &snapshots::resource("VolumeSnapshotContent"));
-    let contents = api.list(&Default::default()).await.into_iter().flatten();
-    let ours = contents.filter(|content| {
+    let contents = match api.list(&Default::default()).await {
+        Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Vec::new(),
+        listed => listed?.items,
+    };
+    let ours = contents.iter().filter(|content| {
         namespaces.iter().any(|name| content.data["spec"]["volumeSnapshotRef"]["namespace"] == *name)
     });
-    ours.filter_map(|content| Some(format!("snapshot {}", content.data["status"]["snapshotHandle"].as_str()?)))
-        .collect()
+    let handle = |content: &DynamicObject| content.data["status"]["snapshotHandle"].as_str().map(String::from);
+    Ok(ours.map(|content| format!("snapshot {}", handle(content).unwrap_or_else(|| content.name_any()))).collect())
 }
 
-async fn none_is_being_made(client: &Client, run: &str) -> Result<()> {
-    let (tests, mut coming) = (ListParams::default().labels(&of_tests(run)), Vec::new());
-    for namespace in Api::<Namespace>::all(client.clone()).list(&tests).await?.iter().map(ResourceExt::name_any) {
-        let events = Api::<Event>::namespaced(client.clone(), &namespace).list(&Default::default()).await?;
-        let claims =
-            Api::<PersistentVolumeClaim>::namespaced(client.clone(), &namespace).list(&Default::default()).await?;
+/// Once its claim is gone, nothing shows that a volume is on its way. So this comes before [`delete_volumes`].
+pub(crate) async fn await_new_volumes(client: &Client, run: &str) -> Result<()> {
+    let classes = classes(client, run).await?;
+    let Some(limit) = patience(&classes) else { return Ok(()) };
+    let made = || async {
+        let (claims, mut coming) = (claims(client, &classes).await?, Vec::new());
         for claim in claims.iter().filter(|claim| claim.spec.as_ref().is_some_and(|spec| spec.volume_name.is_none())) {
-            if is_being_made(events.items.iter().filter(|event| event.involved_object.uid == claim.metadata.uid)) {
-                coming.push(format!("pvc-{}", claim.uid().unwrap_or_default()));
-            }
+            let uid = claim.uid().unwrap_or_default();
+            let events = Api::<Event>::namespaced(client.clone(), &claim.namespace().unwrap_or_default());
+            let events = events.list(&ListParams::default().fields(&format!("involvedObject.uid={uid}"))).await?;
+            coming.extend(is_being_made(&events.items).then(|| format!("pvc-{uid}")));
         }
-    }
-    ensure!(coming.is_empty(), "these may yet appear: {}", coming.join(", "));
-    Ok(())
+        ensure!(coming.is_empty(), "these may yet appear: {}", coming.join(", "));
+        Ok(())
+    };
+    poll_until("the driver to finish making volumes", limit, made).await
 }
 
-/// Whether a claim's events say that the provisioner has begun, and has not been refused.
-fn is_being_made<'a>(mut events: impl Iterator<Item = &'a Event> + Clone) -> bool {
-    let is = |event: &Event, reason| event.reason.as_deref() == Some(reason);
+/// Whether a claim's events say that the provisioner has begun an attempt, and has not been refused since.
+fn is_being_made(events: &[Event]) -> bool {
+    let of = |reason| events.iter().filter(move |event| event.reason.as_deref() == Some(reason));
     let undecided = |text: &String| UNDECIDED.iter().any(|code| text.contains(&format!("code = {code}")));
-    events.clone().any(|event| is(event, "Provisioning"))
-        && !events.any(|event| is(event, "ProvisioningFailed") && !event.message.iter().any(undecided))
+    let refusals = of("ProvisioningFailed").filter(|event| !event.message.iter().any(undecided));
+    of("Provisioning").map(|event| &event.last_timestamp).max() > refusals.map(|event| &event.last_timestamp).max()
 }
 
 #[cfg(test)]
@@ -212,18 +224,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_volume_is_on_its_way_from_the_first_attempt_until_a_refusal() {
-        let event = |reason: &str, code: &str| Event {
-            reason: Some(reason.into()),
-            message: Some(format!("rpc error: code = {code} desc = no")),
-            ..Event::default()
+    fn a_volume_is_on_its_way_from_each_attempt_until_a_refusal() {
+        let event = |(reason, code, second)| {
+            let (message, time) = (format!("rpc error: code = {code}"), format!("2027-01-01T00:00:0{second}Z"));
+            serde_json::from_value(json!({"reason": reason, "message": message, "lastTimestamp": time})).unwrap()
         };
         let events = [
-            event("ExternalProvisioning", ""),
-            event("Provisioning", ""),
-            event("ProvisioningFailed", "DeadlineExceeded"),
-            event("ProvisioningFailed", "OutOfRange"),
-        ];
-        assert_eq!([1, 2, 3, 4].map(|count| is_being_made(events[..count].iter())), [false, true, true, false]);
+            ("ExternalProvisioning", "", 0),
+            ("Provisioning", "", 0),
+            ("ProvisioningFailed", "DeadlineExceeded", 1),
+            ("ProvisioningFailed", "Internal", 2),
+            ("Provisioning", "", 3),
+        ]
+        .map(event);
+        assert_eq!([1, 2, 3, 4, 5].map(|count| is_being_made(&events[..count])), [false, true, true, false, true]);
     }
 }

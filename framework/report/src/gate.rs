@@ -162,7 +162,7 @@ impl Report {
     pub fn exit_code(&self) -> u8 {
         if self.results.iter().any(|result| self.gate.fails(result)) {
             1
-        } else if self.count(Verdict::Inconclusive) > 0 || self.cleanup_failed {
+        } else if self.count(Verdict::Inconclusive) > 0 || !self.cleanup_errors.is_empty() {
             3
         } else if self.count(Verdict::Skipped) == self.results.len() && self.shard.is_none() {
             // One shard may well be dealt nothing that can run. The merged report tells whether all were.

@@ -54,6 +54,12 @@ pub(crate) fn render(report: &Report) -> Result<Vec<u8>> {
     let started = report.started.unwrap_or_else(jiff::Timestamp::now);
     suite.set_timestamp(OffsetDateTime::from_unix_timestamp(started.as_second())?);
     suite.add_testcases(report.scenarios().iter().map(|rounds| case(report, rounds)));
+    if !report.cleanup_errors.is_empty() {
+        let message = one_line(&report.cleanup_errors.join("; "), LONGEST_OUTPUT);
+        let mut case = TestCase::error("volquake-clean-up", Duration::ZERO, "clean-up", &message);
+        case.set_classname("volquake");
+        suite.add_testcase(case);
+    }
     let (mut junit, mut xml) = (junit_report::Report::new(), Vec::new());
     junit.add_testsuite(suite);
     junit.write_xml(&mut xml)?;

@@ -70,9 +70,11 @@ pub(crate) fn render(report: &Report) -> String {
         let time = seconds(Some(rounds.seconds()).filter(|time| *time > 0.0));
         format!("| {} | {} | {time} | {failover} | {recovery} |\n", name(&rounds.full_name()), rounds.standing())
     });
+    let remains = report.cleanup_errors.iter().map(|error| format!("- {}\n", text(error)));
     [
         format!("## Volquake: {}\n\n{}\n", summary.headline, summary.tally()),
         limited(problems.collect(), MOST_PROBLEMS),
+        section("Left behind", limited(remains.collect(), MOST_PROBLEMS)),
         section("Tested", format!("| | |\n|---|---|\n{}", limited(tested.collect(), MOST_ITEMS))),
         section("Not tested", limited(gaps.collect(), MOST_ITEMS)),
         section("Waivers", limited(waivers.collect(), MOST_ITEMS)),

@@ -130,7 +130,7 @@ pub fn merge(shards: &[(String, Report)]) -> Result<Report> {
         shard: None,
         tested: reports().flat_map(|report| report.tested.clone()).collect(),
         notes: notes.into_iter().chain([format!("merged from {}", counted(parts.len(), "shard"))]).collect(),
-        cleanup_failed: reports().any(|report| report.cleanup_failed),
+        cleanup_errors: reports().flat_map(|report| report.cleanup_errors.clone()).collect(),
         results: in_order,
         ..first.report.clone()
     })

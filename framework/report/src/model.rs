@@ -29,9 +29,9 @@ pub struct Report {
     pub tested: BTreeMap<String, String>,
     #[serde(default)]
     pub notes: Vec<String>,
-    /// Something of the run remains, and a note says what.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub cleanup_failed: bool,
+    /// Why something of the run remains.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cleanup_errors: Vec<String>,
     #[serde(default)]
     pub gate: Gate,
     /// It follows from the results and the gate.

@@ -97,6 +97,7 @@ impl Terminal {
         let (summary, say) = (report.summarise(), |text: String| self.line(&printable(&text)));
         self.line("");
         report.notes.iter().for_each(|note| say(format!("note: {note}")));
+        report.cleanup_errors.iter().for_each(|error| say(format!("error: {error}")));
         for (kind, cause, scenarios) in summary.gaps() {
             say(format!("{kind} in {}: {cause}", counted(scenarios.len(), "scenario")));
         }

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -64,6 +64,8 @@ pub struct Settings {
     /// Leave the clusters running.
     pub keep: bool,
     pub interrupted: CancellationToken,
+    /// The user will not wait for the driver to delete what is left.
+    pub abandoned: CancellationToken,
 }
 
 /// What a run has to say beside its results.
@@ -254,11 +256,22 @@ impl Run<'_> {
             self.outcome.lock().kept.extend(rig.posts().map(|post| post.cluster.kubeconfig.clone()));
             return;
         }
-        if let Err(error) = rig.salvage().await {
+        let given_up = async {
+            // Mostly there is nothing to delete, and so nothing to say.
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            tracing::warn!("the driver is deleting what a scenario left; Ctrl-C twice leaves it in the backend");
+            self.settings.abandoned.cancelled().await
+        };
+        let salvaged = tokio::select! {
+            salvaged = rig.salvage() => salvaged,
+            () = given_up => Err(anyhow::anyhow!("the run was interrupted twice")),
+        };
+        if let Err(error) = salvaged {
             self.outcome.lock().cleanup_errors.push(format!("the backend may keep what a scenario made: {error:#}"));
         }
         if let Err(error) = rig.into_lab().destroy().await {
             tracing::warn!("cannot remove a lab yet: {error:#}");
+            self.outcome.lock().notes.insert(format!("the first try at removing a lab failed: {error:#}"));
         }
     }
 }

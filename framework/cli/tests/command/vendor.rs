@@ -7,6 +7,9 @@ use crate::support::*;
 
 const OPTIONS: &str = "--driver driver.yaml --namespace volquake-reference --image images.tar";
 const OUTSIDE: &str = "192.0.2.1:10809";
+/// Waits for the last step of `stuck.yaml`, which never ends.
+const UNTIL_STUCK: &str =
+    "for _ in $(seq 3000); do grep -qs DeleteSnapshot volquake-report/stuck/history.jsonl && break; sleep 0.1; done";
 
 /// Writes the vendor's files, for a backend at that address. Returns the image's name and the backend's environment.
 fn vendor(bench: &Bench, manifests: &str, backend: &str) -> (String, Vec<(String, String)>) {
@@ -98,6 +101,35 @@ fn a_helm_chart_reaches_a_backend_outside_through_an_allowed_network_that_limits
 }
 
 #[test]
+fn a_volume_that_the_driver_will_not_delete_is_named_in_every_report() {
+    let bench = Bench::new();
+    let (_, environment) = vendor(&bench, "deploy.yaml", OUTSIDE);
+    let definition = format!("{}\nTimeouts: {{PodDelete: 10s, PVDelete: 10s}}", bench.read("driver.yaml"));
+    bench.write("driver.yaml", &definition);
+    bench.write(
+        "stuck.yaml",
+        "title: t\nsteps: [claim: {name: data}, wait: {bound: data}, wait: {answered: DeleteSnapshot}]",
+    );
+    let script = format!(
+        r#"store=$!; "$0" run stuck.yaml --install deploy.yaml --allow-network 192.0.2.0/24 {OPTIONS} & run=$!
+        {UNTIL_STUCK}
+        "$0" reference list-volumes --store={OUTSIDE} >left; kill $store $run; wait $run"#
+    );
+    beside_a_store(&bench, environment, &script).expect(3, &["error: the backend may keep what a scenario made"]);
+    let left = bench.read("left");
+    assert_eq!(left.lines().count(), 2);
+    for file in volquake_report::REPORT_FILES {
+        let report = bench.read(&format!("volquake-report/{file}"));
+        assert!(
+            left.lines()
+                .filter_map(|line| line.split(' ').next())
+                .all(|handle| report.contains(&format!("volume {handle}"))),
+            "{file}: {report}"
+        );
+    }
+}
+
+#[test]
 fn a_run_that_is_stopped_amid_faults_leaves_no_volume_in_a_backend_outside() {
     let bench = Bench::new();
     let (_, environment) = vendor(&bench, "deploy.yaml", OUTSIDE);
@@ -113,7 +145,7 @@ fn a_run_that_is_stopped_amid_faults_leaves_no_volume_in_a_backend_outside() {
     bench.write("stuck.yaml", &format!("title: t\nsteps: {steps}"));
     let script = format!(
         r#""$0" run stuck.yaml --install deploy.yaml --allow-network 192.0.2.0/24 {OPTIONS} & run=$!
-        for _ in $(seq 3000); do grep -qs DeleteSnapshot volquake-report/stuck/history.jsonl && break; sleep 0.1; done
+        {UNTIL_STUCK}
         take() {{ ls store | grep -c ^snap >snapshots-$1; "$0" reference list-volumes --store={OUTSIDE} >$1; }}
         take before; kill $run; wait $run; code=$?
         take after && exit $code"#

@@ -184,28 +184,37 @@ impl Control {
         self.agent.ask(Request::Stop { name: name.into(), kill: true }).await
     }
 
-    async fn wait_for_api(&self) -> Result<()> {
+    async fn api_is_ready(&self) -> Result<()> {
         let ready = || async {
             Ok(self.client.request_text(kube::core::Request::new("").get("readyz", &Default::default())?).await?)
         };
+        poll_until("the API server", BOOT_LIMIT * self.plan.slowness, ready).await.map(drop)
+    }
+
+    async fn wait_for_api(&self) -> Result<()> {
         let crashed = async {
             let ((), mut crashes) = self.agent.open(Request::WatchCrashes).await?;
             anyhow::bail!(crashes.receive::<String>().await?)
         };
         tokio::select! {
-            ready = poll_until("the API server", BOOT_LIMIT * self.plan.slowness, ready) => ready.map(drop),
+            ready = self.api_is_ready() => ready,
             crashed = crashed => crashed,
         }
     }
 
     /// Returns once the API server is ready.
     pub async fn start(&self) -> Result<()> {
+        self.start_when(self.wait_for_api()).await
+    }
+
+    /// Starts whatever is not running. What needs the API server waits for `ready`.
+    async fn start_when(&self, ready: impl Future<Output = Result<()>>) -> Result<()> {
         self.start_component(Component::Etcd).await?;
         self.start_component(Component::ApiServer).await?;
-        self.wait_for_api().await?;
+        ready.await?;
         self.start_component(Component::ControllerManager).await?;
         self.start_component(Component::Scheduler).await?;
-        if matches!(self.plan.controller, StorageController::Other { .. }) {
+        if self.tapped.load(SeqCst) || matches!(self.plan.controller, StorageController::Other { .. }) {
             self.start_component(Component::StorageController).await?;
         }
         start(&self.agent, "dns", &format!("coredns -conf {ETC}/Corefile")).await
@@ -248,8 +257,7 @@ impl ControlPlane for Control {
     async fn restore(&self) -> Result<()> {
         // Neither need be running. The tap may have stopped the controller for good.
         let _ = (self.stop(RIVAL).await, self.kill(Component::StorageController).await);
-        self.start().await?;
-        if self.tapped.load(SeqCst) { self.start_component(Component::StorageController).await } else { Ok(()) }
+        self.start_when(self.api_is_ready()).await
     }
 
     async fn tap(&self) -> Result<()> {

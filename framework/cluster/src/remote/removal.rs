@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fmt::Debug, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use futures::TryFutureExt;
 use k8s_openapi::api::{
     core::v1::{Namespace, Node as NodeObject, PersistentVolume, Secret},
     rbac::v1::{ClusterRole, ClusterRoleBinding},
@@ -140,7 +141,9 @@ async fn remove(
     }
     undone?;
 
-    remove_tests(client, id, &pages.faults, options.slowness).await?;
+    // No later try could do more about this, so it does not hold the rest up.
+    let settled = salvage::await_new_volumes(client, id).await;
+    remove_tests(client, id, &pages.faults).await?;
     let ours = format!("{RUN_LABEL}={id}");
     // The driver that we installed goes after its volumes, and the backend and the agents after the driver.
     remove_namespaces(client, &format!("{ours},!{HOME_LABEL}")).await?;
@@ -154,7 +157,7 @@ async fn remove(
             tracing::warn!("{folder} may remain: {error:#}");
         }
     }
-    remove_namespaces(client, &ours).await
+    remove_namespaces(client, &ours).await.and(settled)
 }
 
 async fn remove_namespaces(client: &Client, labels: &str) -> Result<()> {
@@ -167,9 +170,11 @@ async fn remove_namespaces(client: &Client, labels: &str) -> Result<()> {
     poll_until("namespaces to go", NAMESPACE_LIMIT, gone).await
 }
 
-async fn remove_tests(client: &Client, id: &str, owed: &BTreeSet<Undo>, slowness: u32) -> Result<()> {
+async fn remove_tests(client: &Client, id: &str, owed: &BTreeSet<Undo>) -> Result<()> {
     let ours = &format!("{RUN_LABEL}={id}");
-    if let Err(stuck) = salvage::delete_volumes(client, id, owed, slowness).await {
+    let tests = salvage::of_tests(id);
+    if let Err(stuck) = salvage::delete_volumes(client, id, owed).and_then(|()| remove_namespaces(client, &tests)).await
+    {
         // Only with a driver of our own, whose backend goes with it, can they be dropped without a leak.
         let own_driver = Api::<CSIDriver>::all(client.clone()).list(&ListParams::default().labels(ours)).await?;
         own_driver.items.first().ok_or(stuck)?;

@@ -84,7 +84,7 @@ fn a_shard_whose_clean_up_failed_keeps_the_whole_from_passing() {
         .flat_map(|(_, shard)| &mut shard.results)
         .for_each(|one| *one = case(&one.scenario, Verdict::Passed));
     assert_eq!(merge(&all).unwrap().exit_code(), 0);
-    all[1].1.cleanup_failed = true;
+    all[1].1.cleanup_errors.push("volume 7 remains".into());
     let summary = merge(&all).unwrap().summarise();
     assert_eq!((summary.exit_code, summary.headline.as_str()), (3, "The clean-up failed"));
 }

@@ -20,7 +20,12 @@ pub fn holding(text: &str) -> Report {
     gap.judgement.lacks[0].reason = text.into();
     let mut gate = waiving(Gate::default(), "{scenario: gap, reason: r, expires: 2030-06-15}");
     gate.waivers[0].reason = text.into();
-    Report { tested: [("driver".into(), text.into())].into(), notes: vec![text.into()], ..gated(&gate, &[result, gap]) }
+    Report {
+        tested: [("driver".into(), text.into())].into(),
+        notes: vec![text.into()],
+        cleanup_errors: vec![text.into()],
+        ..gated(&gate, &[result, gap])
+    }
 }
 
 /// The kinds of the elements, in order, and all the text.

@@ -1,20 +1,27 @@
 //! The driver's classes. Each scenario gets its own copies.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use k8s_openapi::api::storage::v1::StorageClass;
-use kube::{Api, Client, ResourceExt, api::DynamicObject};
+use kube::{Api, ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use volquake_cluster::{snapshots, user_error};
+use volquake_cluster::{
+    Cluster,
+    install::{RUN_LABEL, TEST_LABEL},
+    salvage::PATIENCE,
+    snapshots, user_error,
+};
 use volquake_history::{Policy, Supply};
 use volquake_scenario::{ClassSource, DriverDefinition, Filesystem, NewClaim, Withheld, suggestion};
-
-use volquake_cluster::install::{RUN_LABEL, TEST_LABEL};
 
 pub(crate) struct Classes {
     /// The driver's name in Kubernetes.
     pub provisioner: String,
     /// The id of the lab.
     run: String,
+    /// How long a clean-up waits for the driver.
+    patience: Duration,
     storage: Value,
     snapshot: Option<Value>,
 }
@@ -30,7 +37,8 @@ async fn existing(api: Api<DynamicObject>, kind: &str, name: &str) -> Result<Val
 }
 
 impl Classes {
-    pub(super) async fn resolve(client: &Client, run: &str, definition: &DriverDefinition) -> Result<Self> {
+    pub(super) async fn resolve(cluster: &Cluster, definition: &DriverDefinition) -> Result<Self> {
+        let client = &cluster.client;
         let mut storage = match &definition.storage_class {
             ClassSource::FromName => json!({"provisioner": definition.name}),
             ClassSource::FromFile(class) => class.clone(),
@@ -61,7 +69,8 @@ impl Classes {
             }
             _ => None,
         };
-        Ok(Classes { provisioner, run: run.into(), storage, snapshot })
+        let patience = (definition.timeouts.pod_delete + definition.timeouts.pv_delete) * cluster.slowness;
+        Ok(Classes { provisioner, run: cluster.tenant.id.clone(), patience, storage, snapshot })
     }
 
     /// Where the Secrets are that calls to the driver will carry.
@@ -83,6 +92,7 @@ impl Classes {
         class["apiVersion"] = "storage.k8s.io/v1".into();
         class["kind"] = "StorageClass".into();
         class["metadata"] = json!({"name": Vec::from_iter(name.into_iter().flatten()).join("-"), "labels": {TEST_LABEL: namespace, RUN_LABEL: self.run}});
+        class["metadata"]["annotations"] = json!({PATIENCE: self.patience.as_secs().to_string()});
         class["reclaimPolicy"] = json!(policy);
         class["allowVolumeExpansion"] = true.into();
         class["volumeBindingMode"] = "WaitForFirstConsumer".into();
@@ -102,7 +112,8 @@ impl Classes {
         let mut class = self.storage_class(namespace, claim.policy, claim.fs);
         if claim.class != Supply::Driver {
             let provisioner = if claim.class == Supply::Static { "no-provisioner" } else { "host-path" };
-            class["metadata"]["name"] = format!("{namespace}-{provisioner}").into();
+            class["metadata"] =
+                json!({"name": format!("{namespace}-{provisioner}"), "labels": class["metadata"]["labels"]});
             class = json!({"apiVersion": class["apiVersion"], "kind": class["kind"], "metadata": class["metadata"], "provisioner": format!("kubernetes.io/{provisioner}")});
         }
         if claim.withhold == Some(Withheld::Class) {

@@ -142,7 +142,7 @@ impl Rig {
         self.redactor.learn(cluster.tenant.pull_secret.clone().map(String::into_bytes));
         let mut _controllers = JoinSet::new();
         let (lines, classes, shared) = if manifests.objects.is_empty() {
-            let classes = Classes::resolve(client, &cluster.tenant.id, definition).await?;
+            let classes = Classes::resolve(&cluster, definition).await?;
             let shared = safety::sharers(&cluster, &classes.provisioner).await?;
             let scope = Scope { name: Some(classes.provisioner.clone()), controllers: shared.is_none() };
             (Lines::open(&cluster, definition, scope).await?, classes, shared)
@@ -154,7 +154,7 @@ impl Rig {
             let lines = Lines::open(&cluster, &own, Scope { name: None, controllers: true }).await?;
             _controllers = snapshots::supply(&cluster, &manifests).await?;
             manifests.apply(client).await?;
-            (lines, Classes::resolve(client, &cluster.tenant.id, definition).await?, None)
+            (lines, Classes::resolve(&cluster, definition).await?, None)
         };
         let mut registered =
             readiness::wait(&cluster, &manifests, &lines, &classes.provisioner, definition.timeouts.pod_start).await?;
