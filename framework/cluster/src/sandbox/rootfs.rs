@@ -90,6 +90,8 @@ pub(super) fn enter(spec: &Spec) -> Result<()> {
     root.bind(&spec.folder.join(LOG_FOLDER), LOGS, true)?;
     root.mount("tmpfs", "/run", MountFlags::empty(), c"mode=755")?;
     root.mount("tmpfs", "/tmp", MountFlags::empty(), c"mode=1777")?;
+    // A power cut can empty the files of this cache, and containerd 1.6 can then never stop their pods.
+    root.mount("tmpfs", "/var/lib/cni", MountFlags::empty(), c"mode=755")?;
     ["/var/lib/kubelet/pods", "/var/tmp"].iter().try_for_each(|folder| fs::create_dir_all(root.path(folder)))?;
     let _ = symlink("/run", root.path("/var/run"));
     kernel(&root, spec)?;

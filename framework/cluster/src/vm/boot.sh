@@ -8,7 +8,9 @@ if [ "${1:-}" = join ]; then
     touch "$joined"
     sync -f "$joined"
 else
-    mkdir -p /opt/volquake /run/sshd /run/systemd/system /var/lib/kubelet/pods
+    mkdir -p /opt/volquake /run/sshd /run/systemd/system /var/lib/kubelet/pods /var/lib/cni
+    # In memory, as in the sandbox, so that a power cut leaves no empty files there.
+    mount -t tmpfs cni /var/lib/cni
     mount -o ro LABEL=vq-programs /opt/volquake
     modprobe -a overlay loop fuse virtio_net
     cat "$etc/hostname" >/proc/sys/kernel/hostname
