@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use volquake_cluster::host::Cache;
 
-use crate::support::*;
+use crate::{support::*, vendor};
 
 const WORKERS: &str = "--disrupt-nodes !node-role.kubernetes.io/control-plane";
 
@@ -92,6 +92,23 @@ fn snapshots() {
 fn reference_controller() {
     let run = format!("run node-shutdown-fenced half-bound --controller reference {}", kind());
     Bench::new().run(&run).expect(0, &["2 passed"]);
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_vendors_driver_deletes_the_volumes_of_a_run_that_is_stopped_amid_faults() {
+    let bench = Bench::new();
+    let (image, environment) = vendor::vendor(&bench, "deploy/driver.yaml", "10.96.0.99:10809");
+    let store = vendor::store_in_a_pod(&image, &environment);
+    bench.write("deploy/store.yaml", &store.replace("{selector:", "{clusterIP: 10.96.0.99, selector:"));
+    let steps = "[claim: {name: data, policy: Retain}, start-pod: {name: first, volume: data}, stop-kubelet: b,
+        power-off: a, wait: {answered: DeleteSnapshot}]";
+    bench.write("stuck.yaml", &format!("title: t\nsteps: {steps}"));
+    let (options, stuck) = (vendor::OPTIONS, vendor::UNTIL_STUCK);
+    let script = format!("\"$0\" run stuck.yaml --install deploy {options} {} & {stuck}; kill $!; wait $!", kind());
+    let ran = Ran::of(bench.program("sh", "-c").args([&script, &volquake()]));
+    ran.expect(3, &["the run was interrupted", "the driver is deleting"]);
+    assert_eq!(bench.report().cleanup_errors, [""; 0], "{}", ran.output);
 }
 
 #[test]

@@ -5,14 +5,14 @@ use volquake_reference::{DRIVER_NAME, deploy::Deployment};
 
 use crate::support::*;
 
-const OPTIONS: &str = "--driver driver.yaml --namespace volquake-reference --image images.tar";
+pub const OPTIONS: &str = "--driver driver.yaml --namespace volquake-reference --image images.tar";
 const OUTSIDE: &str = "192.0.2.1:10809";
 /// Waits for the last step of `stuck.yaml`, which never ends.
-const UNTIL_STUCK: &str =
+pub const UNTIL_STUCK: &str =
     "for _ in $(seq 3000); do grep -qs DeleteSnapshot volquake-report/stuck/history.jsonl && break; sleep 0.1; done";
 
 /// Writes the vendor's files, for a backend at that address. Returns the image's name and the backend's environment.
-fn vendor(bench: &Bench, manifests: &str, backend: &str) -> (String, Vec<(String, String)>) {
+pub fn vendor(bench: &Bench, manifests: &str, backend: &str) -> (String, Vec<(String, String)>) {
     let image =
         bench.run("images --registry vendor.invalid --export images.tar").output.lines().last().unwrap().to_owned();
     let deployment = Deployment::new(true, None);
@@ -25,6 +25,18 @@ fn vendor(bench: &Bench, manifests: &str, backend: &str) -> (String, Vec<(String
     );
     bench.write("driver.yaml", "StorageClass: {FromFile: class.yaml}\nDriverInfo: {Name: vendor, Capabilities: {persistence: true, singleNodeVolume: true}}");
     (image, deployment.environment())
+}
+
+/// The manifests of a store, and of its Service.
+pub fn store_in_a_pod(image: &str, environment: &[(String, String)]) -> String {
+    let variables = serde_json::json!(Vec::from_iter(
+        environment.iter().map(|(name, value)| serde_json::json!({"name": name, "value": value}))
+    ));
+    format!(
+        "{{apiVersion: v1, kind: Service, metadata: {{name: store}}, spec: {{selector: {{app: store}}, ports: [port: 10809]}}}}\n---
+{{apiVersion: v1, kind: Pod, metadata: {{name: store, labels: {{app: store}}}}, spec: {{containers: [
+  {{name: store, image: '{image}', args: [reference, store, '--listen=0.0.0.0:10809', --folder=/data], env: {variables}}}]}}}}"
+    )
 }
 
 /// Runs a script beside a store at [`OUTSIDE`], in a network namespace of their own. `$0` is the command.
@@ -44,15 +56,7 @@ fn beside_a_store(bench: &Bench, environment: Vec<(String, String)>, script: &st
 fn a_kustomized_driver_finds_its_backend_by_a_services_name() {
     let bench = Bench::new();
     let (image, environment) = vendor(&bench, "deploy/driver.yaml", "store.volquake-reference.svc.cluster.local:10809");
-    let variables = serde_json::json!(Vec::from_iter(
-        environment.iter().map(|(name, value)| serde_json::json!({"name": name, "value": value}))
-    ));
-    let store = format!(
-        "{{apiVersion: v1, kind: Service, metadata: {{name: store}}, spec: {{selector: {{app: store}}, ports: [port: 10809]}}}}\n---
-{{apiVersion: v1, kind: Pod, metadata: {{name: store, labels: {{app: store}}}}, spec: {{containers: [
-  {{name: store, image: '{image}', args: [reference, store, '--listen=0.0.0.0:10809', --folder=/data], env: {variables}}}]}}}}"
-    );
-    bench.write("deploy/store.yaml", &store);
+    bench.write("deploy/store.yaml", &store_in_a_pod(&image, &environment));
     let patch = "{target: {kind: DaemonSet}, patch: '- {op: add, path: /spec/template/spec/dnsPolicy, value: ClusterFirstWithHostNet}'}";
     // This container prints its last argument, which has the driver's secret in it.
     let blab = serde_json::json!([{"op": "add", "path": "/spec/template/spec/initContainers", "value": [{
@@ -141,7 +145,8 @@ fn a_run_that_is_stopped_amid_faults_leaves_no_volume_in_a_backend_outside() {
         start-pod: {name: first, volume: kept}, start-pod: {name: second, volume: data, node: b},
         snapshot: {name: copy, volume: data}, wait: {snapshot-ready: copy},
         trap: {call: CreateVolume, action: hold-reply}, claim: {name: half}, wait: {trapped: CreateVolume},
-        cut: {node: b, from: storage}, stop-kubelet: b, power-off: a, wait: {answered: DeleteSnapshot}]";
+        cut: {node: b, from: storage}, stop-kubelet: b, power-off: a,
+        lag-controller: {watch: claims}, start-rival, wait: {answered: DeleteSnapshot}]";
     bench.write("stuck.yaml", &format!("title: t\nsteps: {steps}"));
     let script = format!(
         r#""$0" run stuck.yaml --install deploy.yaml --allow-network 192.0.2.0/24 {OPTIONS} & run=$!
