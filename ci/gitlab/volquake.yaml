@@ -6,7 +6,7 @@ variables:
   VOLQUAKE_PROVIDER: kind
 
 volquake-build:
-  image: rust:1.95-trixie
+  image: rust:1.100-trixie
   needs: []
   script:
     - cargo install --locked --git "$VOLQUAKE_REPOSITORY" --root .volquake volquake
@@ -49,7 +49,7 @@ volquake-shard:
     paths: [volquake-shards]
 
 volquake:
-  image: rust:1.95-trixie
+  image: rust:1.100-trixie
   needs: [volquake-build, volquake-shard]
   script:
     - .volquake/bin/volquake report merge volquake-shards

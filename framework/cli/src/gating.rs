@@ -36,7 +36,7 @@ pub struct GateOptions {
 }
 
 fn today() -> Option<jiff::civil::Date> {
-    Some(jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date())
+    Some(jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).date())
 }
 
 impl GateOptions {

@@ -23,7 +23,7 @@ fn causes_pause(warning: &Warning) -> bool {
 
 /// Nudges a scenario's pod after each such warning.
 pub(crate) async fn after_warnings(pods: Api<Pod>, recorder: Arc<Recorder>, scenario: Scenario) {
-    for seen in 0.. {
+    for seen in 0..=usize::MAX {
         recorder.until(|facts| facts.warnings.len() > seen).await;
         let paused = |facts: &Facts| {
             let warning = Some(&facts.warnings[seen].1).filter(|warning| causes_pause(warning))?;

@@ -82,7 +82,7 @@ fn a_class_file_is_found_beside_the_definition_and_a_command_may_have_braces() {
         HEAD.replace("FromName: true", "FromFile: sc.yaml") + "Volquake:\n  ListVolumes: tool ls --format '{{.ID}}'";
     let definition =
         DriverDefinition::parse(&Source::new(&folder.path().join("d.yaml").to_string_lossy(), &text)).unwrap();
-    assert!(matches!(definition.storage_class, ClassSource::FromFile(class) if class["provisioner"] == "real.example"));
+    std::assert_matches!(definition.storage_class, ClassSource::FromFile(class) if class["provisioner"] == "real.example");
     assert_eq!(definition.list_volumes.unwrap().argv, ["sh", "-c", "tool ls --format '{{.ID}}'"]);
 }
 

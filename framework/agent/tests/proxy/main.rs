@@ -65,7 +65,7 @@ async fn it_survives_a_restart_of_the_plugin_and_leaves_with_the_runner() {
     let (mut stand, mut wire) = Stand::new().await;
     create_through(&stand, &mut wire, "v", &PASS).await.0.unwrap();
     stand.plugin = plugin(&stand.socket);
-    assert!(matches!(wire.receive().await.unwrap(), Report::InPlace { late: false }));
+    std::assert_matches!(wire.receive().await.unwrap(), Report::InPlace { late: false });
     assert_eq!(create_through(&stand, &mut wire, "v", &PASS).await.0.unwrap(), "0-1-new");
 
     drop(wire);

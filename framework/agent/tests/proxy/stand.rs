@@ -99,7 +99,7 @@ impl Stand {
         });
         let ((), mut wire) = agent.open(Request::Proxy("csi.sock".into())).await.unwrap();
         let plugin = plugin(&socket);
-        assert!(matches!(wire.receive().await.unwrap(), Report::InPlace { .. }));
+        std::assert_matches!(wire.receive().await.unwrap(), Report::InPlace { .. });
         (Stand { socket, plugin, _agent, _folder: folder }, wire)
     }
 }

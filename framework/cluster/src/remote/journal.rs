@@ -133,7 +133,7 @@ impl Journal {
 
     /// Tells the warden, the timers and any `cleanup` that the runner lives.
     pub(super) async fn beat(self: Arc<Self>) {
-        for count in 0u64.. {
+        for count in 0..=u64::MAX {
             let armed = self.armed.lock().clone();
             let timers = futures::future::join_all(armed.iter().map(|undo| self.timer("try-restart", undo)));
             let note = self.patch(json!({"metadata": {"annotations": {BEAT: count.to_string()}}}));

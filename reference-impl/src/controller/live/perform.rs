@@ -62,7 +62,7 @@ impl Performer {
         match act {
             Act::Unless(..) => Ok(None),
             Act::Edit(key, edit) => {
-                let version = Some(objects[key].meta().version).filter(|_| !Defect::DoubleBind.is_on());
+                let version = (!Defect::DoubleBind.is_on()).then_some(objects[key].meta().version);
                 api.patch(key, version, requests::patch(&objects[key], edit)).await.map(Some)
             }
             Act::Delete(key) => api.delete(&objects[key]).await.map(Some),
